@@ -1,0 +1,1 @@
+mod bindings; mod workspace; fn main(){bindings::generate(false).unwrap()}

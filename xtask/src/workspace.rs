@@ -1,0 +1,66 @@
+//! Paths, subprocesses and downloads that the tasks share.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use sha2::{Digest, Sha256};
+use tempfile::{NamedTempFile, TempDir};
+
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the workspace")
+}
+
+pub fn target() -> PathBuf {
+    root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
+}
+
+/// A place under the target folder for what a task keeps between runs.
+pub fn scratch(name: &str) -> PathBuf {
+    target().join("xtask").join(name)
+}
+
+/// Cargo, in the workspace, with arguments that hold no spaces.
+pub fn cargo(arguments: &str) -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    command.current_dir(root()).args(arguments.split_whitespace());
+    // `cargo run` describes xtask in these. Build scripts that watch them would run again.
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
+pub fn run(command: &mut Command) -> Result<()> {
+    let name = command.get_program().to_string_lossy().into_owned();
+    let status = command.status().with_context(|| format!("cannot start {name}"))?;
+    ensure!(status.success(), "{name} {:?} ended with {status}", command.get_args().collect::<Vec<_>>());
+    Ok(())
+}
+
+/// Fetches the x86-64 Linux wheel of a requirement, whatever this machine is.
+pub fn download_wheel(requirement: &str, sha256: &str) -> Result<(TempDir, PathBuf)> {
+    eprintln!("downloading {requirement}");
+    let folder = TempDir::new()?;
+    run(Command::new("python3")
+        .args(["-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:"])
+        .args(["--platform=manylinux_2_27_x86_64", "--python-version=3.11", requirement, "--dest"])
+        .arg(folder.path()))?;
+    let wheel = fs::read_dir(&folder)?.next().context("pip saved no wheel")??.path();
+    let found = hex::encode(Sha256::digest(fs::read(&wheel)?));
+    ensure!(found == sha256, "{requirement} has the SHA-256 {found}, not {sha256}");
+    Ok((folder, wheel))
+}
+
+pub fn extract(wheel: &Path, member: &str, to: &Path) -> Result<()> {
+    let folder = to.parent().context("no folder to extract into")?;
+    fs::create_dir_all(folder)?;
+    let mut file = NamedTempFile::new_in(folder)?;
+    std::io::copy(&mut zip::ZipArchive::new(File::open(wheel)?)?.by_name(member)?, &mut file)?;
+    file.persist(to)?;
+    Ok(())
+}
