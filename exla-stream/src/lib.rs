@@ -1,0 +1,21 @@
+//! Loops that stay on the device and are fed from the host.
+//!
+//! A [`Step`] is `(input, accumulator, constants) -> (output, next accumulator)`, wrapped in a
+//! `while` loop. Opening it gives a [`Stream`]. The loop yields the device whenever anything else
+//! wants it, so any number of streams, runs and compiles can share one. Most programs want the
+//! `exla` crate.
+
+mod halves;
+mod options;
+mod resident;
+mod ring;
+mod step;
+mod stream;
+mod turn;
+mod wrap;
+
+pub use halves::{Receiver, Sender};
+pub use options::StreamOptions;
+pub use step::{LoopSource, Step, Structures};
+pub use stream::Stream;
+pub use wrap::wrap_step;

@@ -1,0 +1,225 @@
+//! Tensors in a device's memory, and the transfers to and from them.
+//!
+//! A `Buffer` is always ready and row-major: runs are awaited before their results are wrapped,
+//! and programs that ask for another layout never reach the plugin.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use pjrt_sys as sys;
+use smallvec::SmallVec;
+
+use crate::plugin::slice;
+use crate::{Device, Plugin, Result, Storage, Tensor, Typespec};
+
+/// An immutable tensor on a device. Clones share the memory.
+#[derive(Clone)]
+pub struct Buffer(Arc<Shared>);
+
+struct Shared {
+    // Before `device`, which may be what keeps the client alive.
+    raw: RawBuffer,
+    spec: Typespec,
+    device: Device,
+}
+
+/// Owns a `PJRT_Buffer`. Whoever holds one also holds its client.
+pub(crate) struct RawBuffer {
+    plugin: Plugin,
+    handle: *mut sys::PJRT_Buffer,
+    /// Host memory that the plugin reads in place, or is still copying.
+    lent: Option<Box<Storage>>,
+}
+
+// SAFETY: PJRT buffers are thread-safe, and the handle never changes.
+unsafe impl Send for RawBuffer {}
+// SAFETY: as above.
+unsafe impl Sync for RawBuffer {}
+
+impl Device {
+    /// Puts a tensor on this device, and waits for the transfer. On CPU, large tensors are shared
+    /// and not copied.
+    pub fn upload(&self, tensor: &Tensor) -> Result<Buffer> {
+        let _turn = self.transfer_turn()?;
+        let mut raw = RawBuffer::upload(self, tensor, true)?;
+        raw.wait()?;
+        if !self.is_cpu() {
+            raw.lent = None;
+        }
+        Ok(Buffer::new(raw, tensor.spec().clone(), self.clone()))
+    }
+
+    /// A buffer of zeros.
+    pub fn zeros(&self, spec: &Typespec) -> Result<Buffer> {
+        self.upload(&Tensor::zeros(spec.clone())?)
+    }
+}
+
+impl Buffer {
+    #[inline]
+    pub(crate) fn new(raw: RawBuffer, spec: Typespec, device: Device) -> Self {
+        device.state().buffer_bytes.fetch_add(spec.byte_size(), Relaxed);
+        Self(Arc::new(Shared { raw, spec, device }))
+    }
+
+    /// The type and shape.
+    #[inline]
+    pub fn spec(&self) -> &Typespec {
+        &self.0.spec
+    }
+
+    /// Where the buffer lies.
+    #[inline]
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    /// Copies the data to the host. On CPU it never waits for the device.
+    pub fn to_host(&self) -> Result<Tensor> {
+        let _turn = self.device().transfer_turn()?;
+        Tensor::filled(self.spec().clone(), |bytes| match bytes.len() {
+            0 => Ok(()),
+            _ if self.device().is_cpu() => self.0.raw.read_in_place(bytes),
+            _ => self.0.raw.download(self.spec().rank(), bytes),
+        })
+    }
+
+    /// Copies the data, through the host, to a device of any client.
+    pub fn copy_to(&self, device: &Device) -> Result<Self> {
+        device.upload(&self.to_host()?)
+    }
+
+    /// Whether a clone of this buffer exists, which rules out donating it.
+    #[inline]
+    pub fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
+    #[inline]
+    pub(crate) fn raw(&self) -> &RawBuffer {
+        &self.0.raw
+    }
+}
+
+impl Drop for Shared {
+    #[inline]
+    fn drop(&mut self) {
+        self.device.state().buffer_bytes.fetch_sub(self.spec.byte_size(), Relaxed);
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} on {:?}", self.spec(), self.device())
+    }
+}
+
+impl RawBuffer {
+    /// # Safety
+    /// `handle` is a buffer of `plugin` that the caller owns.
+    #[inline]
+    pub unsafe fn adopt(plugin: Plugin, handle: *mut sys::PJRT_Buffer) -> Self {
+        Self { plugin, handle, lent: None }
+    }
+
+    /// Starts a transfer. With `lend`, the plugin may keep reading the tensor's memory.
+    #[inline]
+    pub fn upload(device: &Device, tensor: &Tensor, lend: bool) -> Result<Self> {
+        let (plugin, spec) = (device.plugin(), tensor.spec());
+        let lent = (lend && tensor.storage().is_shared()).then(|| Box::new(tensor.storage().clone()));
+        let arguments = sys::PJRT_Client_BufferFromHostBuffer_Args {
+            client: device.connection.raw,
+            data: tensor.bytes().as_ptr().cast(),
+            type_: spec.element().pjrt(),
+            dims: spec.dims().as_ptr().cast(),
+            num_dims: spec.rank(),
+            host_buffer_semantics: match (&lent, device.is_cpu()) {
+                (None, _) => sys::PJRT_HostBufferSemantics_kImmutableOnlyDuringCall,
+                (Some(_), true) => sys::PJRT_HostBufferSemantics_kImmutableZeroCopy,
+                (Some(_), false) => sys::PJRT_HostBufferSemantics_kImmutableUntilTransferCompletes,
+            },
+            device: device.state().raw,
+            memory: device.state().memory,
+            ..Default::default()
+        };
+        // SAFETY: a tensor's sizes fit an i64 and match its bytes. Lent memory is immutable while
+        // shared, and `self` holds it until the buffer is ready and destroyed.
+        unsafe {
+            let done = plugin.call("upload a tensor", arguments)?;
+            plugin.release(sys::PJRT_Event_Destroy_Args { event: done.done_with_host_buffer, ..Default::default() });
+            Ok(Self { plugin, handle: done.buffer, lent })
+        }
+    }
+
+    #[inline]
+    pub fn handle(&self) -> *mut sys::PJRT_Buffer {
+        self.handle
+    }
+
+    /// Lent memory belongs to an immutable tensor, so a program must not write over it.
+    #[inline]
+    pub fn may_be_overwritten(&self) -> bool {
+        self.lent.is_none()
+    }
+
+    fn wait(&self) -> Result<()> {
+        const OPERATION: &str = "upload a tensor";
+        // SAFETY: the buffer is live, and the event is ours.
+        unsafe {
+            let ready = sys::PJRT_Buffer_ReadyEvent_Args { buffer: self.handle, ..Default::default() };
+            self.plugin.finish(OPERATION, self.plugin.call(OPERATION, ready)?.event)
+        }
+    }
+
+    /// `ToHostBuffer` goes through a thread pool on CPU, which costs three times a whole run.
+    #[inline]
+    fn read_in_place(&self, bytes: &mut [u8]) -> Result<()> {
+        let arguments = sys::PJRT_Buffer_OpaqueDeviceMemoryDataPointer_Args { buffer: self.handle, ..Default::default() };
+        // SAFETY: the buffer is ready, dense and of this size. It cannot be donated meanwhile,
+        // because only a buffer with no other holder is.
+        unsafe {
+            let memory = self.plugin.call("read a buffer", arguments)?.device_memory_ptr;
+            bytes.copy_from_slice(slice(memory.cast(), bytes.len()));
+        }
+        Ok(())
+    }
+
+    fn download(&self, rank: usize, bytes: &mut [u8]) -> Result<()> {
+        const OPERATION: &str = "read a buffer";
+        let minor_to_major: SmallVec<[i64; 4]> = (0..rank as i64).rev().collect();
+        let tiled = sys::PJRT_Buffer_MemoryLayout_Tiled {
+            struct_size: sys::PJRT_Buffer_MemoryLayout_Tiled_STRUCT_SIZE as usize,
+            minor_to_major: minor_to_major.as_ptr(),
+            minor_to_major_size: rank,
+            ..Default::default()
+        };
+        let mut row_major = sys::PJRT_Buffer_MemoryLayout {
+            struct_size: sys::PJRT_Buffer_MemoryLayout_STRUCT_SIZE as usize,
+            __bindgen_anon_1: sys::PJRT_Buffer_MemoryLayout__bindgen_ty_1 { tiled },
+            type_: sys::PJRT_Buffer_MemoryLayout_Type_Tiled,
+            ..Default::default()
+        };
+        let arguments = sys::PJRT_Buffer_ToHostBuffer_Args {
+            src: self.handle,
+            host_layout: &raw mut row_major,
+            dst: bytes.as_mut_ptr().cast(),
+            dst_size: bytes.len(),
+            ..Default::default()
+        };
+        // SAFETY: the destination stays borrowed until the copy's event has been awaited.
+        unsafe { self.plugin.finish(OPERATION, self.plugin.call(OPERATION, arguments)?.event) }
+    }
+}
+
+impl Drop for RawBuffer {
+    #[inline]
+    fn drop(&mut self) {
+        if self.lent.is_some() {
+            // A run that failed to start has not waited for the copy out of the lent memory.
+            let _ = self.wait();
+        }
+        // SAFETY: only `self` holds the handle, and its holder keeps the client alive.
+        unsafe { self.plugin.release(sys::PJRT_Buffer_Destroy_Args { buffer: self.handle, ..Default::default() }) }
+    }
+}

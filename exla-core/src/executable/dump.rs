@@ -1,0 +1,147 @@
+//! The dump format, which docs/dump-format.md specifies. Nothing in a dump is believed, or shown
+//! to the plugin, until its checksum has been verified.
+
+use std::io::Write;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::hlo::Discovered;
+use super::{Executable, Loaded, Placement, Target};
+use crate::files::{AtomicFile, read_limited};
+use crate::program::{FlagTable, Signature};
+use crate::{Client, Error, Program, Result, limits};
+
+const MAGIC: &[u8; 8] = b"EXLADUMP";
+const VERSION: u32 = 1;
+const CHECKSUM_BYTES: usize = 32;
+
+pub(crate) struct Dump<'a> {
+    header: Header,
+    code: &'a [u8],
+    native: &'a [u8],
+}
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    signature: Signature,
+    replicas: usize,
+    partitions: usize,
+    device: usize,
+    flags: FlagTable,
+    target: Target,
+    compiled: Option<Discovered>,
+}
+
+impl Executable {
+    /// Whether these bytes begin as a dump does.
+    pub fn is_dump(bytes: &[u8]) -> bool {
+        bytes.starts_with(MAGIC)
+    }
+
+    /// The executable as bytes that [`Client::load`] opens on any machine.
+    pub fn dump(&self) -> Result<Vec<u8>> {
+        let header = Header {
+            signature: self.signature().clone(),
+            replicas: self.program().replicas(),
+            partitions: self.program().partitions(),
+            device: self.device().id(),
+            flags: self.program().flags().clone(),
+            target: self.target().clone(),
+            compiled: self.0.loaded.discovered.clone(),
+        };
+        let header = serde_json::to_vec(&header).expect("a header is plain data");
+        // The StableHLO alone makes a whole dump, so a plugin that cannot serialize is no obstacle.
+        let native = self.0.loaded.serialize().unwrap_or_else(|error| {
+            tracing::debug!("the dump holds no native code: {error}");
+            Vec::new()
+        });
+        let mut bytes = [MAGIC.as_slice(), &VERSION.to_le_bytes()].concat();
+        for section in [&header, self.program().code(), &native] {
+            bytes.extend((section.len() as u64).to_le_bytes());
+            bytes.extend(section);
+        }
+        bytes.extend(Sha256::digest(&bytes));
+        limits::check("bytes in a dump", bytes.len() as u64, limits::DUMP_BYTES).map(|()| bytes)
+    }
+
+    /// Writes a dump to a file. Whatever happens, the file is the old one or the new one.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let bytes = self.dump()?;
+        AtomicFile::create(path)?.finish_with(|file| Ok(file.write_all(&bytes)?))
+    }
+}
+
+impl Client {
+    /// Loads a dump. If it was made for another plugin or machine, its StableHLO is compiled again.
+    ///
+    /// A dump holds native code: loading one is trusting it. It goes to the device that it was
+    /// compiled for, unless this client lacks that one or [`on_device`](Self::on_device) chose.
+    pub fn load(&self, dump: &[u8]) -> Result<Executable> {
+        let dump = Dump::parse(dump)?;
+        let (program, first) = (dump.program()?, dump.header.device);
+        let devices = self.devices();
+        let fits = first.saturating_add(program.replicas().saturating_mul(program.partitions())) <= devices.len();
+        let device = devices.get(first).filter(|_| fits && !self.device_is_chosen).unwrap_or(self.device());
+        self.caches.compile(device, &program, Some(&dump))
+    }
+
+    /// Loads a dump, or compiles StableHLO text or bytecode, whichever the file holds.
+    pub fn load_file(&self, path: impl AsRef<Path>) -> Result<Executable> {
+        let load = |bytes: Vec<u8>| {
+            if Executable::is_dump(&bytes) { self.load(&bytes) } else { self.compile(&Program::from_bytes(&bytes)?) }
+        };
+        read_file(path.as_ref()).and_then(load).map_err(|error| error.in_file(path))
+    }
+}
+
+/// Reads a file that holds a dump or a program, unless it is past the limit for its kind.
+pub fn read_file(path: &Path) -> Result<Vec<u8>> {
+    let limit = |start: &[u8]| if Executable::is_dump(start) { limits::DUMP_BYTES } else { limits::PROGRAM_BYTES };
+    read_limited(path, "bytes in a program or dump", limit)
+}
+
+impl<'a> Dump<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        let damaged = |how: &str| Error::Dump(format!("the dump is cut off or damaged: {how}"));
+        let rest = bytes.strip_prefix(MAGIC).ok_or_else(|| Error::Dump("this is not an exla dump".into()))?;
+        let (version, rest) = rest.split_first_chunk().ok_or_else(|| damaged("it has no version"))?;
+        let version = u32::from_le_bytes(*version);
+        if version != VERSION {
+            return Err(Error::Dump(format!(
+                "the dump has format version {version}, and this release reads version {VERSION}; it comes from a later release, or is damaged"
+            )));
+        }
+        let (mut sections, checksum) = rest.split_last_chunk::<CHECKSUM_BYTES>().ok_or_else(|| damaged("it has no checksum"))?;
+        if Sha256::digest(&bytes[..bytes.len() - CHECKSUM_BYTES])[..] != checksum[..] {
+            return Err(damaged("its checksum does not match"));
+        }
+        let mut section = || {
+            let (length, rest) = sections.split_first_chunk()?;
+            let (section, rest) = rest.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
+            sections = rest;
+            Some(section)
+        };
+        let (Some(header), Some(code), Some(native)) = (section(), section(), section()) else {
+            return Err(damaged("a section runs past its end"));
+        };
+        let header = serde_json::from_slice(header).map_err(|error| damaged(&format!("its header: {error}")))?;
+        Ok(Self { header, code, native })
+    }
+
+    /// Loads the native code, if it is this very program, compiled for this very target.
+    pub fn load_native(&self, placement: &Placement, program: &Program) -> Result<Option<Loaded>> {
+        let complete = !self.native.is_empty() && self.header.compiled.is_some() == Discovered::is_needed_for(program);
+        if !complete || self.header.target != placement.target || self.code != program.code() {
+            return Ok(None);
+        }
+        Loaded::deserialize(placement, program, self.native, self.header.compiled.clone()).map(Some)
+    }
+
+    fn program(&self) -> Result<Program> {
+        let program = Program::from_bytes(self.code)?.with_replicas(self.header.replicas);
+        let signature = program.signature().map(|_| self.header.signature.clone());
+        program.with_interface(signature, self.header.flags.clone())
+    }
+}

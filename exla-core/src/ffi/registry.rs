@@ -1,0 +1,98 @@
+//! The plugin's FFI extension: registering the custom calls, and giving each run its context.
+
+use std::ffi::c_void;
+use std::marker::PhantomData;
+use std::ptr;
+
+use pjrt_sys as sys;
+
+use super::{CONTEXT_TYPE, HOOK_TARGET, Handler, TRANSFER_TARGET, entry};
+use crate::{Error, Plugin, Result};
+
+/// Carries a handler to the custom calls of one run.
+pub(crate) struct RunContext<'a> {
+    plugin: Plugin,
+    pub(crate) raw: *mut sys::PJRT_ExecuteContext,
+    handler: PhantomData<&'a dyn Handler>,
+}
+
+impl<'a> RunContext<'a> {
+    pub(crate) fn new(plugin: Plugin, handler: &'a &'a dyn Handler) -> Result<Self> {
+        const OPERATION: &str = "make a run's context";
+        let add = extension(plugin)?.user_data_add.ok_or_else(|| no_extension(plugin))?;
+        // SAFETY: the call has no inputs.
+        let raw = unsafe { plugin.call(OPERATION, sys::PJRT_ExecuteContext_Create_Args::default()) }?.context;
+        let context = Self { plugin, raw, handler: PhantomData };
+        let mut arguments = sys::PJRT_FFI_UserData_Add_Args {
+            struct_size: sys::PJRT_FFI_UserData_Add_Args_STRUCT_SIZE as usize,
+            context: raw,
+            user_data: sys::PJRT_FFI_UserData { type_id: CONTEXT_TYPE, data: ptr::from_ref(handler).cast_mut().cast() },
+            ..Default::default()
+        };
+        // SAFETY: the plugin only stores the pointer, which is borrowed for as long as the context.
+        unsafe { plugin.api().check(add(&raw mut arguments)) }.map_err(|error| plugin.error(OPERATION, error))?;
+        Ok(context)
+    }
+}
+
+impl Drop for RunContext<'_> {
+    fn drop(&mut self) {
+        // SAFETY: only `self` holds the context, and its run has ended.
+        unsafe { self.plugin.release(sys::PJRT_ExecuteContext_Destroy_Args { context: self.raw, ..Default::default() }) }
+    }
+}
+
+/// Registers the custom calls with a plugin, once. A compile that holds them needs this first.
+pub(crate) fn register(plugin: Plugin, platform: &str) -> Result<()> {
+    unsafe extern "C" fn keep(_borrowed: *mut c_void) {}
+    const TYPE_NAME: &str = "exla.run";
+
+    let register = || {
+        let platform = match platform {
+            "cpu" => "Host",
+            "cuda" => "CUDA",
+            other => return Err(plugin.unsupported(format!("host transfers on the platform {other}"))),
+        };
+        let extension = extension(plugin)?;
+        let (register_type, register_handler) =
+            extension.type_register.zip(extension.register_handler).ok_or_else(|| no_extension(plugin))?;
+        // SAFETY: what an extension's function returns is an error that we own, or null.
+        let check = |error| unsafe { plugin.api().check(error) }.map_err(|e| plugin.error("register a handler", e));
+        let mut arguments = sys::PJRT_FFI_Type_Register_Args {
+            struct_size: sys::PJRT_FFI_Type_Register_Args_STRUCT_SIZE as usize,
+            type_name: TYPE_NAME.as_ptr().cast(),
+            type_name_size: TYPE_NAME.len(),
+            type_id: CONTEXT_TYPE,
+            type_info: Box::leak(Box::new(sys::PJRT_FFI_Type_Info { deleter: Some(keep), ..Default::default() })),
+            ..Default::default()
+        };
+        // SAFETY: the name and the type's description live for good.
+        check(unsafe { register_type(&raw mut arguments) })?;
+        for target in [TRANSFER_TARGET, HOOK_TARGET] {
+            let mut arguments = sys::PJRT_FFI_Register_Handler_Args {
+                struct_size: sys::PJRT_FFI_Register_Handler_Args_STRUCT_SIZE as usize,
+                target_name: target.as_ptr().cast(),
+                target_name_size: target.len(),
+                handler: entry as *mut c_void,
+                platform_name: platform.as_ptr().cast(),
+                platform_name_size: platform.len(),
+                traits: 0,
+            };
+            // SAFETY: `entry` is a typed FFI handler, and the names live for good.
+            check(unsafe { register_handler(&raw mut arguments) })?;
+        }
+        Ok(())
+    };
+    plugin.registration().get_or_init(register).clone()
+}
+
+pub(crate) fn extension(plugin: Plugin) -> Result<sys::PJRT_FFI_Extension> {
+    let size = sys::PJRT_FFI_Extension_STRUCT_SIZE as usize;
+    let base = plugin.api().extension(sys::PJRT_Extension_Type_FFI, size).ok_or_else(|| no_extension(plugin))?;
+    // SAFETY: an extension of this type and size is this struct.
+    Ok(unsafe { base.cast().read() })
+}
+
+fn no_extension(plugin: Plugin) -> Error {
+    plugin.unsupported("the FFI extension, which streams, hooks and lazy transfers need".into())
+}

@@ -1,0 +1,89 @@
+//! Writes tensor files, in the format that their extension names.
+
+use std::collections::HashSet;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use zip::write::SimpleFileOptions;
+
+use super::{AtomicFile, npy, safetensors};
+use crate::container::{Arguments, Flat};
+use crate::{Error, Result, Tensor, Typespec, invalid};
+
+/// Saves a container of tensors or buffers by the paths of its leaves, as
+/// [`TensorFile::load`](super::TensorFile::load) reads it. The file is complete or absent.
+pub fn save(path: impl AsRef<Path>, values: impl Arguments) -> Result<()> {
+    let (flat, paths) = (Flat::of(&values), Flat::paths_of(&values));
+    let entries = paths.iter().zip(&flat.leaves).map(|(path, leaf)| (path.file_key(), leaf.spec()));
+    let writer = TensorWriter::new(path, entries)?;
+    let tensors = flat.leaves.iter().zip(&paths).map(|(leaf, path)| leaf.fetch(&|| format!("the leaf {path}")));
+    writer.write(&tensors.collect::<Result<Vec<_>>>()?)
+}
+
+/// A tensor file that is known to be writable before the work that fills it is done.
+#[derive(Debug)]
+pub struct TensorWriter {
+    path: PathBuf,
+    format: Format,
+    keys: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Format {
+    Npy,
+    Npz,
+    Safetensors,
+}
+
+impl TensorWriter {
+    /// Checks that the path can be written, and that its format can hold these keys and typespecs.
+    pub fn new<'a>(path: impl AsRef<Path>, entries: impl IntoIterator<Item = (String, &'a Typespec)>) -> Result<Self> {
+        let path = path.as_ref();
+        let (keys, specs): (Vec<_>, Vec<_>) = entries.into_iter().unzip();
+        let format = Format::for_file(path, &keys, &specs).map_err(|error| error.in_file(path))?;
+        // Opening a pipe twice would end its reader.
+        if path.metadata().is_err() || path.is_file() || path.is_dir() {
+            AtomicFile::create(path)?;
+        }
+        Ok(Self { path: path.into(), format, keys })
+    }
+
+    /// Writes one tensor for each key, and replaces the file in one step.
+    pub fn write(&self, tensors: &[Tensor]) -> Result<()> {
+        Error::check_count("tensors to write", self.keys.len(), tensors.len())?;
+        let entries: Vec<_> = self.keys.iter().map(String::as_str).zip(tensors).collect();
+        AtomicFile::create(&self.path)?.finish_with(|file| match self.format {
+            Format::Npy => npy::write(&tensors[0], file),
+            Format::Npz => write_archive(&entries, file),
+            Format::Safetensors => safetensors::write(&entries, file),
+        })
+    }
+}
+
+impl Format {
+    fn for_file(path: &Path, keys: &[String], specs: &[&Typespec]) -> Result<Self> {
+        let mut seen = HashSet::new();
+        if let Some(key) = keys.iter().find(|key| !seen.insert(*key)) {
+            invalid!("two leaves have the key {key:?}");
+        }
+        match &*path.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
+            "npy" if keys.len() == 1 => Ok(Self::Npy),
+            "npy" => invalid!("an .npy file holds one tensor, and there are {}; name it .npz or .safetensors", keys.len()),
+            "npz" => Ok(Self::Npz),
+            "safetensors" if keys.iter().any(|key| key == "__metadata__") => invalid!("safetensors reserves the key __metadata__"),
+            "safetensors" => specs.iter().try_for_each(|spec| safetensors::dtype(spec.element()).map(drop)).map(|()| Self::Safetensors),
+            _ => invalid!("the name must end in .npy, .npz or .safetensors"),
+        }
+    }
+}
+
+fn write_archive(entries: &[(&str, &Tensor)], file: &mut (impl Write + io::Seek)) -> Result<()> {
+    let mut archive = zip::ZipWriter::new(file);
+    let options = SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored).large_file(true);
+    for (key, tensor) in entries {
+        archive.start_file(format!("{key}.npy"), options).map_err(io::Error::from)?;
+        npy::write(tensor, &mut archive)?;
+    }
+    archive.finish().map_err(io::Error::from)?;
+    Ok(())
+}

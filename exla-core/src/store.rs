@@ -1,0 +1,280 @@
+//! Executables on other machines, through a folder or an S3 bucket. There is no protocol of our own.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::local::LocalFileSystem;
+use object_store::path::Path as Key;
+use object_store::{BackoffConfig, ClientConfigKey, ObjectStore, ObjectStoreExt, RetryConfig};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use url::Url;
+
+use crate::cache::Tier;
+use crate::sync::ensure_may_wait;
+use crate::{Client, Error, Executable, Result, limits};
+
+/// How long a store may take to start answering. A transfer that has begun may take longer.
+const ANSWER_TIME: Duration = Duration::from_secs(5);
+
+/// A folder, or a prefix in an S3 bucket, that holds dumps. Loading from it is trusting it.
+///
+/// Its calls block. They may be made inside an async runtime.
+#[derive(Clone)]
+pub struct Store {
+    /// Ends with a slash.
+    url: Url,
+    options: Arc<[(String, String)]>,
+}
+
+/// Names a published executable by its place and its content. It prints, parses and serializes as
+/// `URL#sha256=HASH`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Reference {
+    url: Url,
+    sha256: String,
+}
+
+impl Store {
+    /// Opens a path, a `file://` URL or an `s3://bucket/prefix` URL, without contacting it yet.
+    /// S3 is configured by the usual `AWS_*` variables.
+    pub fn open(location: &str) -> Result<Self> {
+        let mut url = parse_location(location)?;
+        if !url.path().ends_with('/') {
+            url.set_path(&format!("{}/", url.path()));
+        }
+        Ok(Self { url, options: Arc::default() })
+    }
+
+    /// Sets an S3 option in place of its variable: `endpoint`, `region`, `access_key_id`,
+    /// `secret_access_key`, or any other that the `object_store` crate has.
+    pub fn with_option(self, name: &str, value: &str) -> Self {
+        let options = self.options.iter().cloned().chain([(name.into(), value.into())]).collect();
+        Self { options, ..self }
+    }
+
+    /// Stores an executable under the hash of its dump.
+    pub fn publish(&self, executable: &Executable) -> Result<Reference> {
+        self.publish_with_name(executable, |sha256| format!("{sha256}.exla"))
+    }
+
+    /// Stores an executable under a name, in place of what had that name.
+    pub fn publish_as(&self, name: &str, executable: &Executable) -> Result<Reference> {
+        self.publish_with_name(executable, |_| name.into())
+    }
+
+    /// Like [`Client::fetch`], with this store's options.
+    pub fn fetch(&self, client: &Client, reference: &Reference) -> Result<Executable> {
+        ensure_may_wait("fetch an executable")?;
+        let key = format!("{} {} {}", reference.sha256, client.device().id(), client.device_is_chosen);
+        client.caches.fetched.get_or_make(&key, || {
+            let dump = self.require(&reference.url)?;
+            let found = hex::encode(Sha256::digest(&dump));
+            if found != reference.sha256 {
+                let (url, expected) = (&reference.url, &reference.sha256);
+                return Err(self.error(format!("{url} has the SHA-256 {found}, but the reference names {expected}")));
+            }
+            client.load(&dump)
+        })
+    }
+
+    /// Fetches and loads whatever has this name now.
+    pub fn fetch_named(&self, client: &Client, name: &str) -> Result<Executable> {
+        client.load(&self.require(&self.url_of(name))?)
+    }
+
+    /// Takes the URL of one object apart into its store and its name, which is empty if the URL
+    /// ends with a slash.
+    pub fn split(location: &str) -> Result<(Self, String)> {
+        let mut url = parse_location(location)?;
+        let name = if url.path().ends_with('/') { None } else { key(&url)?.filename().map(String::from) };
+        url.path_segments_mut().expect("store URLs have paths").pop().push("");
+        Ok((Self { url, options: Arc::default() }, name.unwrap_or_default()))
+    }
+
+    fn publish_with_name(&self, executable: &Executable, name: impl FnOnce(&str) -> String) -> Result<Reference> {
+        let dump = executable.dump()?;
+        let sha256 = hex::encode(Sha256::digest(&dump));
+        let url = self.url_of(&name(&sha256));
+        self.write(&url, dump)?;
+        Ok(Reference { url, sha256 })
+    }
+
+    fn url_of(&self, name: &str) -> Url {
+        let mut url = self.url.clone();
+        url.path_segments_mut().expect("store URLs have paths").pop_if_empty().extend(name.split('/'));
+        url
+    }
+
+    fn require(&self, url: &Url) -> Result<Vec<u8>> {
+        self.read(url)?.ok_or_else(|| self.error(format!("there is no {url}")))
+    }
+
+    fn read(&self, url: &Url) -> Result<Option<Vec<u8>>> {
+        let key = key(url)?;
+        self.request(url, async |store| match tokio::time::timeout(ANSWER_TIME, store.get(&key)).await {
+            Err(_) => Err(NO_ANSWER.into()),
+            Ok(Err(object_store::Error::NotFound { .. })) => Ok(None),
+            Ok(answer) => {
+                let object = answer?;
+                limits::check("bytes in a dump", object.meta.size, limits::DUMP_BYTES)?;
+                Ok(Some(object.bytes().await?.into()))
+            }
+        })
+    }
+
+    fn write(&self, url: &Url, dump: Vec<u8>) -> Result<()> {
+        const SLOWEST_BYTES_PER_SECOND: u64 = 1 << 20;
+        let key = key(url)?;
+        let allowed = ANSWER_TIME + Duration::from_secs(dump.len() as u64 / SLOWEST_BYTES_PER_SECOND);
+        self.request(url, async |store| {
+            tokio::time::timeout(allowed, store.put(&key, dump.into())).await.map_err(|_| NO_ANSWER)??;
+            Ok(())
+        })
+    }
+
+    /// Runs on a thread and a runtime of its own, because the caller may be inside another.
+    fn request<T: Send>(
+        &self,
+        url: &Url,
+        request: impl AsyncFnOnce(&dyn ObjectStore) -> Result<T, crate::BoxError> + Send,
+    ) -> Result<T> {
+        let run = || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            let outcome = runtime.block_on(async { request(&*self.connect(url)?).await });
+            // A name lookup that hangs must not hold us up.
+            runtime.shutdown_background();
+            outcome
+        };
+        let outcome = std::thread::scope(|scope| scope.spawn(run).join());
+        outcome.unwrap_or_else(|panic| Err(crate::sync::panic_text(panic).into())).map_err(|error| self.error(error))
+    }
+
+    fn connect(&self, url: &Url) -> object_store::Result<Box<dyn ObjectStore>> {
+        if url.scheme() == "file" {
+            return Ok(Box::new(LocalFileSystem::new()));
+        }
+        let client = AmazonS3ConfigKey::Client;
+        let mut builder = AmazonS3Builder::from_env()
+            .with_bucket_name(url.host_str().unwrap_or_default())
+            // Only an endpoint that the user wrote with `http://` is reached that way.
+            .with_config(client(ClientConfigKey::AllowHttp), "true")
+            .with_config(client(ClientConfigKey::ConnectTimeout), "2s")
+            .with_config(client(ClientConfigKey::ReadTimeout), "5s")
+            .with_config(client(ClientConfigKey::Timeout), "1h")
+            .with_retry(RetryConfig { backoff: BackoffConfig::default(), max_retries: 2, retry_timeout: ANSWER_TIME });
+        for (name, value) in self.options.iter() {
+            builder = builder.with_config(name.parse()?, value);
+        }
+        Ok(Box::new(builder.build()?))
+    }
+
+    fn error(&self, reason: impl fmt::Display) -> Error {
+        Error::Store { store: self.url.to_string(), reason: reason.to_string().split_whitespace().collect::<Vec<_>>().join(" ") }
+    }
+}
+
+const NO_ANSWER: &str = "it did not answer in time";
+
+impl Client {
+    /// Fetches, verifies and loads a published executable. Later calls find it in memory.
+    pub fn fetch(&self, reference: &Reference) -> Result<Executable> {
+        Store::split(reference.url.as_str())?.0.fetch(self, reference)
+    }
+}
+
+/// Leaves the options out, because they hold keys.
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Store").field(&self.url.as_str()).finish()
+    }
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}#sha256={}", self.url, self.sha256)
+    }
+}
+
+impl FromStr for Reference {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.trim().rsplit_once("#sha256=") {
+            Some((url, sha256)) if hex::decode(sha256).is_ok_and(|hash| hash.len() == 32) => {
+                Ok(Self { url: parse_location(url)?, sha256: sha256.to_lowercase() })
+            }
+            _ => crate::invalid!("{text:?} is no reference, which has the form URL#sha256=HASH"),
+        }
+    }
+}
+
+impl TryFrom<String> for Reference {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
+}
+
+impl From<Reference> for String {
+    fn from(reference: Reference) -> Self {
+        reference.to_string()
+    }
+}
+
+/// A store as a compile cache. After a failure it is left alone for a while, so that an outage
+/// costs one wait and not one per compile.
+pub(crate) struct SharedCache {
+    store: Store,
+    failed_at: Mutex<Option<Instant>>,
+}
+
+impl SharedCache {
+    pub fn new(store: Store) -> Self {
+        Self { store, failed_at: Mutex::new(None) }
+    }
+
+    fn attempt<T: Default>(&self, key: &str, request: impl FnOnce(&Url) -> Result<T>) -> Result<T> {
+        if self.failed_at.lock().is_some_and(|at| at.elapsed() < Duration::from_secs(30)) {
+            return Ok(T::default());
+        }
+        request(&self.store.url_of(&format!("cache/{key}.exla"))).inspect_err(|_| *self.failed_at.lock() = Some(Instant::now()))
+    }
+}
+
+impl Tier for SharedCache {
+    fn get(&self, key: &str) -> Result<Option<Vec<u8>>> {
+        self.attempt(key, |url| self.store.read(url))
+    }
+
+    fn put(&self, key: &str, dump: &[u8]) -> Result<()> {
+        self.attempt(key, |url| self.store.write(url, dump.into()))
+    }
+
+    fn describe(&self) -> String {
+        "the shared cache".into()
+    }
+}
+
+fn parse_location(location: &str) -> Result<Url> {
+    let url = if location.contains("://") {
+        // In a key, these two are letters like any other.
+        Url::parse(&location.replace('#', "%23").replace('?', "%3F")).ok()
+    } else {
+        Url::from_file_path(std::path::absolute(location)?).ok()
+    };
+    url.filter(|url| matches!((url.scheme(), url.has_host()), ("s3", true) | ("file", false))).ok_or_else(|| Error::Store {
+        store: location.into(),
+        reason: "expected a folder, file:///folder or s3://bucket/prefix".into(),
+    })
+}
+
+fn key(url: &Url) -> Result<Key> {
+    Key::from_url_path(url.path()).map_err(|error| Error::Store { store: url.to_string(), reason: error.to_string() })
+}

@@ -1,0 +1,74 @@
+//! The device lock: first come, first served, and its holder can see that others wait.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+
+use super::{Signal, Spinner};
+
+/// Gives one run, stream turn or CUDA compile at a time the use of a device.
+#[derive(Default)]
+pub struct DeviceLock {
+    next_ticket: AtomicUsize,
+    serving: AtomicUsize,
+    reserved: AtomicBool,
+    released: Signal,
+    bell: Signal,
+}
+
+/// Holds a device until it is dropped.
+#[must_use]
+pub struct Turn<'a>(&'a DeviceLock);
+
+impl DeviceLock {
+    /// Waits for everyone who came earlier. It does not look at reservations.
+    #[inline]
+    pub fn acquire(&self) -> Turn<'_> {
+        let ticket = self.next_ticket.fetch_add(1, SeqCst);
+        if self.serving.load(SeqCst) != ticket {
+            self.wait_for(ticket);
+        }
+        Turn(self)
+    }
+
+    /// For the holder: whether anyone waits behind it.
+    #[inline]
+    pub fn is_wanted(&self) -> bool {
+        self.next_ticket.load(SeqCst).wrapping_sub(self.serving.load(SeqCst)) > 1
+    }
+
+    /// Where a resident loop sleeps. It rings when someone starts to wait for the lock.
+    #[inline]
+    pub fn bell(&self) -> &Signal {
+        &self.bell
+    }
+
+    /// Whether a stream has reserved the device.
+    #[inline]
+    pub fn is_reserved(&self) -> bool {
+        self.reserved.load(SeqCst)
+    }
+
+    /// Starts or ends a reservation.
+    pub fn set_reserved(&self, reserved: bool) {
+        self.reserved.store(reserved, SeqCst);
+    }
+
+    #[cold]
+    fn wait_for(&self, ticket: usize) {
+        self.bell.notify();
+        let ours = || self.serving.load(SeqCst) == ticket;
+        let next_in_line = ticket.wrapping_sub(self.serving.load(SeqCst)) <= 1;
+        if !(next_in_line && Spinner::default().spin(None, ours)) {
+            self.released.wait(None, ours);
+        }
+    }
+}
+
+impl Drop for Turn<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.serving.fetch_add(1, SeqCst);
+        if self.0.next_ticket.load(SeqCst) != self.0.serving.load(SeqCst) {
+            self.0.released.notify();
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! Element types, typespecs and tensors on the host.
+
+mod element;
+mod float8;
+#[cfg(feature = "ndarray")]
+mod ndarray;
+mod scalar;
+mod storage;
+mod tensor;
+mod typespec;
+mod view;
+
+pub use element::{Element, ElementType};
+pub use float8::{F8E4M3Fn, F8E5M2};
+pub use scalar::Scalar;
+pub use storage::Storage;
+pub use tensor::Tensor;
+pub use typespec::{Dims, Typespec};
+pub use view::TensorView;

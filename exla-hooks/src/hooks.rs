@@ -1,0 +1,135 @@
+//! A set of named callbacks, and the methods that add to one.
+
+use std::fmt;
+use std::sync::Arc;
+
+use exla_core::container::{Flat, Structure};
+use exla_core::{ArgumentList, Arguments, BoxError, Error, Result, Tensor, TensorView};
+use parking_lot::Mutex;
+
+use crate::{BackgroundCallback, Callback, HookCall, HookOutcome};
+
+/// Callbacks by name. Clones share the closures, and one closure is never called twice at once.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Hooks<'a> {
+    /// Sorted by name.
+    entries: Vec<(Arc<str>, Entry<'a>)>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Entry<'a> {
+    Inline(Arc<InlineFn<'a>>),
+    Background(Arc<BackgroundFn>),
+}
+
+/// A host call puts its answer in the last argument.
+type InlineFn<'a> =
+    dyn Fn(&Structure, &[TensorView<'_>], HookCall, &mut ArgumentList) -> Result<(), BoxError> + Send + Sync + 'a;
+pub(crate) type BackgroundFn = dyn Fn(&Structure, &[Tensor], HookCall) -> Result<(), BoxError> + Send + Sync;
+
+/// Attaches callbacks to one call or one stream. They override the defaults of the same name.
+pub trait WithHooks<'a>: Sized {
+    /// What carries the callbacks.
+    type Output;
+
+    /// Adds a whole set of callbacks.
+    fn with_hooks(self, hooks: Hooks<'a>) -> Self::Output;
+
+    /// Calls `callback` inline, on borrowed data. The device waits for it.
+    fn with_hook<M, R: HookOutcome>(self, name: &str, callback: impl Callback<M, R> + 'a) -> Self::Output {
+        let callback = Mutex::new(callback);
+        let entry = Entry::Inline(Arc::new(move |structure, views, call, _| {
+            callback.lock().invoke(structure, views, call)?.into_result()
+        }));
+        self.with_hooks(Hooks::one(name, entry))
+    }
+
+    /// Calls `callback` on the device's background thread, in order, on a copy of the data. The
+    /// device waits only when 64 calls or 256 MiB are queued.
+    fn with_background_hook<M, R: HookOutcome>(self, name: &str, callback: impl BackgroundCallback<M, R>) -> Self::Output {
+        let callback = Mutex::new(callback);
+        let entry = Entry::Background(Arc::new(move |structure, tensors, call| {
+            callback.lock().invoke(structure, tensors, call)?.into_result()
+        }));
+        self.with_hooks(Hooks::one(name, entry))
+    }
+
+    /// Answers a host call: `callback` runs inline, and the program goes on with what it returns.
+    fn with_host_call<M, A: Arguments>(self, name: &str, callback: impl Callback<M, Result<A, BoxError>> + 'a) -> Self::Output {
+        let callback = Mutex::new(callback);
+        let entry = Entry::Inline(Arc::new(move |structure, views, call, answer| {
+            *answer = Flat::of(&callback.lock().invoke(structure, views, call)??).leaves;
+            Ok(())
+        }));
+        self.with_hooks(Hooks::one(name, entry))
+    }
+}
+
+impl<'a> WithHooks<'a> for Hooks<'a> {
+    type Output = Self;
+
+    fn with_hooks(mut self, hooks: Self) -> Self {
+        if self.is_empty() {
+            return hooks;
+        }
+        for (name, entry) in hooks.entries {
+            match self.position(name.as_bytes()) {
+                Ok(known) => self.entries[known].1 = entry,
+                Err(place) => self.entries.insert(place, (name, entry)),
+            }
+        }
+        self
+    }
+}
+
+impl<'a> Hooks<'a> {
+    /// No callbacks.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Whether there are no callbacks.
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// The names, sorted.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.entries.iter().map(|(name, _)| &**name)
+    }
+
+    /// Checks that each callback has a hook among `known`, which is sorted.
+    #[doc(hidden)]
+    pub fn check_names(&self, known: &[String]) -> Result<()> {
+        match self.names().find(|name| known.binary_search_by(|known| known.as_str().cmp(name)).is_err()) {
+            Some(name) if known.is_empty() => Err(Error::Invalid(format!("the program has no hook {name:?}; it has no hooks"))),
+            Some(name) => Err(Error::Invalid(format!("the program has no hook {name:?}; its hooks are {known:?}"))),
+            None => Ok(()),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, name: &[u8]) -> Option<&(Arc<str>, Entry<'a>)> {
+        self.position(name).ok().map(|index| &self.entries[index])
+    }
+
+    pub(crate) fn has_background(&self) -> bool {
+        self.entries.iter().any(|(_, entry)| matches!(entry, Entry::Background(_)))
+    }
+
+    fn one(name: &str, entry: Entry<'a>) -> Self {
+        Self { entries: vec![(name.into(), entry)] }
+    }
+
+    #[inline]
+    fn position(&self, name: &[u8]) -> Result<usize, usize> {
+        self.entries.binary_search_by(|(known, _)| known.as_bytes().cmp(name))
+    }
+}
+
+impl fmt::Debug for Hooks<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.names()).finish()
+    }
+}

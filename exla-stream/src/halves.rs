@@ -1,0 +1,217 @@
+//! The sending and the receiving half of a stream, for two threads or tasks.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use exla_core::container::{Flat, Value};
+use exla_core::program::Delivery;
+use exla_core::sync::{Spinner, block_on, ensure_may_wait};
+use exla_core::{Arguments, Buffer, Container, Error, Refused, Result, Tensor};
+
+use crate::Stream;
+use crate::resident::{Owner, check};
+use crate::ring::{Drain, Feeder, Packet};
+
+/// The half of a [`Stream`] that sends. When it is dropped, the receiver gets the outputs that
+/// are still due, and then [`Error::Ended`].
+pub struct Sender<A = Vec<Buffer>> {
+    pub(crate) half: Half,
+    pub(crate) feeder: Feeder,
+    accumulator: PhantomData<fn() -> A>,
+}
+
+/// The half of a [`Stream`] that receives. When it is dropped, sends fail with [`Error::Ended`].
+pub struct Receiver<O = Vec<Tensor>> {
+    half: Half,
+    pub(crate) drain: Drain,
+    output: PhantomData<fn() -> O>,
+}
+
+pub(crate) struct Half {
+    pub stream: Arc<Owner>,
+    spinner: Spinner,
+}
+
+impl Drop for Half {
+    fn drop(&mut self) {
+        self.stream.ended.store(true, SeqCst);
+        self.stream.progress.notify();
+        self.stream.room.notify();
+    }
+}
+
+pub(crate) fn halves<O, A>(owner: Owner, feeder: Feeder, drain: Drain) -> (Sender<A>, Receiver<O>) {
+    let stream = Arc::new(owner);
+    let half = || Half { stream: stream.clone(), spinner: stream.spinner.clone() };
+    (Sender { half: half(), feeder, accumulator: PhantomData }, Receiver { half: half(), drain, output: PhantomData })
+}
+
+impl<A: Container<Buffer>> Sender<A> {
+    /// Sends one input, and waits while the queue is full. A refused input is handed back.
+    pub fn send<I: Arguments>(&mut self, input: I) -> Result<(), Refused<I>> {
+        self.send_until(input, None)
+    }
+
+    /// Like [`send`](Self::send), and fails with [`Error::Timeout`] when the time is up.
+    pub fn send_timeout<I: Arguments>(&mut self, input: I, timeout: Duration) -> Result<(), Refused<I>> {
+        self.send_until(input, Instant::now().checked_add(timeout))
+    }
+
+    /// Like [`send`](Self::send), without blocking the thread.
+    pub async fn send_async<I: Arguments>(&mut self, input: I) -> Result<(), Refused<I>> {
+        if let Err(error) = ensure_may_wait("wait for a stream") {
+            return Err(Refused::new(input, error));
+        }
+        let Self { half, feeder, .. } = self;
+        half.stream.room.wait_async(|| feeder.has_room() || is_over(&half.stream)).await;
+        self.try_send(input)
+    }
+
+    /// Sends one input if there is room, and fails with [`Error::Full`] if not.
+    #[inline]
+    pub fn try_send<I: Arguments>(&mut self, input: I) -> Result<(), Refused<I>> {
+        self.push(&input).map_err(|error| Refused::new(input, error))
+    }
+
+    /// A copy of the accumulator after every input that was sent. It waits for those steps.
+    pub fn snapshot(&mut self) -> Result<A::With<Tensor>> {
+        block_on(self.snapshot_async())
+    }
+
+    /// Like [`snapshot`](Self::snapshot), without blocking the thread.
+    pub async fn snapshot_async(&mut self) -> Result<A::With<Tensor>> {
+        self.settle().await?;
+        self.half.stream.accumulator().rebuild::<A>()?.to_host()
+    }
+
+    /// Replaces the constants for the inputs that are sent from now on. It waits for the earlier steps.
+    pub fn set_constants(&mut self, constants: impl Arguments) -> Result<()> {
+        block_on(self.settle())?;
+        self.half.stream.place_constants(Flat::of(&constants))
+    }
+
+    /// Puts the halves together again, for `done`. Halves of different streams are handed back.
+    #[allow(clippy::result_large_err, reason = "the halves must come back")]
+    pub fn rejoin<O>(self, receiver: Receiver<O>) -> Result<Stream<O, A>, Refused<(Self, Receiver<O>)>> {
+        if Arc::ptr_eq(&self.half.stream, &receiver.half.stream) {
+            return Ok(Stream::join(self, receiver));
+        }
+        Err(Refused::new((self, receiver), Error::Invalid("the halves belong to different streams".into())))
+    }
+
+    pub(crate) async fn settle(&self) -> Result<()> {
+        self.half.stream.settle(|| self.feeder.is_caught_up()).await
+    }
+
+    fn send_until<I: Arguments>(&mut self, input: I, deadline: Option<Instant>) -> Result<(), Refused<I>> {
+        let Self { half, feeder, .. } = self;
+        let stream = &half.stream;
+        let mut ready = || feeder.has_room() || is_over(stream);
+        match ensure_may_wait("wait for a stream") {
+            Ok(()) if half.spinner.spin(deadline, &mut ready) || stream.room.wait(deadline, ready) => self.try_send(input),
+            waited => Err(Refused::new(input, waited.err().unwrap_or(Error::Timeout))),
+        }
+    }
+
+    #[inline]
+    fn push(&mut self, input: &impl Arguments) -> Result<()> {
+        let stream = &self.half.stream;
+        stream.check_alive()?;
+        if stream.ended.load(SeqCst) {
+            return Err(Error::Ended);
+        }
+        let flat = Flat::of(input);
+        check("input", &stream.inputs, stream.structures.input.as_ref(), &flat)?;
+        if !self.feeder.has_room() {
+            return Err(Error::Full("receive an output to make room"));
+        }
+        let mut packet = Packet::new();
+        for (index, (leaf, parameter)) in flat.leaves.iter().zip(&stream.inputs).enumerate() {
+            match &leaf.value {
+                _ if parameter.delivery == Delivery::Unused => {}
+                Value::Host(tensor) => packet.push(tensor.storage().clone()),
+                _ => packet.push(leaf.fetch(&|| parameter.describe("input", index))?.storage().clone()),
+            }
+        }
+        self.feeder.push(packet);
+        stream.schedule();
+        Ok(())
+    }
+}
+
+impl<O: Container<Tensor>> Receiver<O> {
+    /// The next output. It waits for the step, and for the sender if nothing is under way.
+    #[inline]
+    pub fn recv(&mut self) -> Result<O> {
+        self.recv_until(None)
+    }
+
+    /// Like [`recv`](Self::recv), and fails with [`Error::Timeout`] when the time is up.
+    pub fn recv_timeout(&mut self, timeout: Duration) -> Result<O> {
+        self.recv_until(Instant::now().checked_add(timeout))
+    }
+
+    /// Like [`recv`](Self::recv), without blocking the thread. Dropping the future loses nothing.
+    pub async fn recv_async(&mut self) -> Result<O> {
+        ensure_may_wait("wait for a stream")?;
+        let Self { half, drain, .. } = &*self;
+        half.stream.progress.wait_async(|| can_answer(&half.stream, drain)).await;
+        self.try_recv()?.ok_or(Error::Timeout)
+    }
+
+    /// The next output, if it is ready.
+    #[inline]
+    pub fn try_recv(&mut self) -> Result<Option<O>> {
+        let stream = &self.half.stream;
+        // Read first: an output that came before the end must not be taken for missing.
+        let (failure, ended) = (stream.failure.get(), stream.ended.load(SeqCst));
+        let output = self.drain.pop(|packet| {
+            let tensors = stream.outputs.iter().zip(packet).map(|(spec, storage)| {
+                Tensor::from_storage(spec.clone(), storage.clone()).expect("the link has checked the size")
+            });
+            stream.structures.output.rebuild(tensors)
+        });
+        match (output, failure) {
+            (Some(output), _) => {
+                stream.room.notify();
+                output.map(Some)
+            }
+            (None, Some(failure)) => Err(failure.clone()),
+            (None, None) if ended && !self.drain.expects_output() => Err(Error::Ended),
+            (None, None) => Ok(None),
+        }
+    }
+
+    #[inline]
+    fn recv_until(&mut self, deadline: Option<Instant>) -> Result<O> {
+        ensure_may_wait("wait for a stream")?;
+        let Self { half, drain, .. } = self;
+        let ready = || can_answer(&half.stream, drain);
+        let _ = half.spinner.spin(deadline, ready) || half.stream.progress.wait(deadline, ready);
+        self.try_recv()?.ok_or(Error::Timeout)
+    }
+}
+
+fn is_over(stream: &Owner) -> bool {
+    stream.failure.get().is_some() || stream.ended.load(SeqCst)
+}
+
+#[inline]
+fn can_answer(stream: &Owner, drain: &Drain) -> bool {
+    drain.has_output() || stream.failure.get().is_some() || (stream.ended.load(SeqCst) && !drain.expects_output())
+}
+
+impl<A> fmt::Debug for Sender<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sender").field("sent", &self.feeder.sent()).finish()
+    }
+}
+
+impl<O> fmt::Debug for Receiver<O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Receiver").field("received", &self.drain.received()).finish()
+    }
+}

@@ -1,0 +1,178 @@
+//! The queue of a stream: one slot per step, which holds its input and then its output.
+//!
+//! A slot is reused only after its output has been received, so an accepted input always has room
+//! for its output. Each of the three parties has one cursor, and each cell has a stamp beside its
+//! data, so that a hand-over moves one pair of cache lines and takes no lock.
+
+use std::cell::UnsafeCell;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use crossbeam::utils::CachePadded;
+use exla_core::Storage;
+use smallvec::SmallVec;
+
+/// The tensors of one input or output.
+pub type Packet = SmallVec<[Storage; 1]>;
+
+struct Ring {
+    slots: Box<[Slot]>,
+    received: CachePadded<AtomicUsize>,
+}
+
+#[derive(Default)]
+struct Slot {
+    input: CachePadded<Cell>,
+    output: CachePadded<Cell>,
+}
+
+#[derive(Default)]
+#[repr(C)]
+struct Cell {
+    /// One more than the step whose data this is.
+    stamp: AtomicUsize,
+    packet: UnsafeCell<Packet>,
+}
+
+// SAFETY: the stamps and `received` give each packet to one cursor at a time, as argued below.
+unsafe impl Sync for Cell {}
+
+/// A position in the ring.
+struct Cursor {
+    ring: Arc<Ring>,
+    step: usize,
+    slot: usize,
+}
+
+/// Puts inputs in.
+pub struct Feeder {
+    cursor: Cursor,
+    /// A step below which there is known to be room, to spare reading the receiver's count.
+    room_until: usize,
+}
+
+/// Turns inputs into outputs.
+pub struct Stepper(Cursor);
+
+/// Takes outputs out.
+pub struct Drain(Cursor);
+
+pub fn ring(capacity: usize) -> (Feeder, Stepper, Drain) {
+    let ring = Arc::new(Ring { slots: (0..capacity).map(|_| Slot::default()).collect(), received: CachePadded::default() });
+    let cursor = || Cursor { ring: ring.clone(), step: 0, slot: 0 };
+    (Feeder { cursor: cursor(), room_until: capacity }, Stepper(cursor()), Drain(cursor()))
+}
+
+impl Cursor {
+    #[inline]
+    fn slot(&self) -> &Slot {
+        &self.ring.slots[self.slot]
+    }
+
+    #[inline]
+    fn holds(&self, cell: &Cell) -> bool {
+        cell.stamp.load(Acquire) == self.step + 1
+    }
+
+    #[inline]
+    fn advance(&mut self) {
+        self.step += 1;
+        self.slot = if self.slot + 1 == self.ring.slots.len() { 0 } else { self.slot + 1 };
+    }
+}
+
+impl Feeder {
+    #[inline]
+    pub fn has_room(&mut self) -> bool {
+        if self.cursor.step == self.room_until {
+            self.room_until = self.cursor.ring.received.load(Acquire) + self.cursor.ring.slots.len();
+        }
+        self.cursor.step < self.room_until
+    }
+
+    #[inline]
+    pub fn push(&mut self, packet: Packet) {
+        assert!(self.has_room());
+        let cell = &self.cursor.slot().input;
+        // SAFETY: this slot's last output was received, so the stepper is done with its input.
+        unsafe { *cell.packet.get() = packet };
+        cell.stamp.store(self.cursor.step + 1, Release);
+        self.cursor.advance();
+    }
+
+    #[inline]
+    pub fn sent(&self) -> usize {
+        self.cursor.step
+    }
+
+    /// Whether every input so far has its output.
+    pub fn is_caught_up(&self) -> bool {
+        let Cursor { ring, step, .. } = &self.cursor;
+        *step == 0 || ring.slots[(step - 1) % ring.slots.len()].output.stamp.load(Acquire) == *step
+    }
+}
+
+impl Stepper {
+    #[inline]
+    pub fn has_input(&self) -> bool {
+        self.0.holds(&self.0.slot().input)
+    }
+
+    /// The input and the place for the output of the step under way.
+    #[inline]
+    pub fn current(&mut self) -> Option<(&mut Packet, &mut Packet)> {
+        let slot = self.0.slot();
+        // SAFETY: the feeder has published this input, after seeing the slot's last output
+        // received. Neither it nor the drain comes back before `finish`.
+        self.has_input().then(|| unsafe { (&mut *slot.input.packet.get(), &mut *slot.output.packet.get()) })
+    }
+
+    /// Publishes the output of the step under way.
+    #[inline]
+    pub fn finish(&mut self) {
+        assert!(self.has_input());
+        self.0.slot().output.stamp.store(self.0.step + 1, Release);
+        self.0.advance();
+    }
+}
+
+impl Drain {
+    #[inline]
+    pub fn has_output(&self) -> bool {
+        self.0.holds(&self.0.slot().output)
+    }
+
+    /// Whether the input for the next output has been sent.
+    pub fn expects_output(&self) -> bool {
+        self.0.holds(&self.0.slot().input)
+    }
+
+    /// Lets `read` see the next output, and frees its slot.
+    #[inline]
+    pub fn pop<T>(&mut self, read: impl FnOnce(&Packet) -> T) -> Option<T> {
+        if !self.has_output() {
+            return None;
+        }
+        // SAFETY: the stepper has published this output, and comes back only after `received` grows.
+        let packet = unsafe { &mut *self.0.slot().output.packet.get() };
+        let value = read(packet);
+        release_large(packet);
+        self.0.advance();
+        self.0.ring.received.store(self.0.step, Release);
+        Some(value)
+    }
+
+    #[inline]
+    pub fn received(&self) -> usize {
+        self.0.step
+    }
+}
+
+/// Frees a packet's memory early. A small one is left, because writing would bounce its cache line.
+#[inline]
+pub fn release_large(packet: &mut Packet) {
+    if packet.iter().any(Storage::is_shared) {
+        packet.clear();
+    }
+}

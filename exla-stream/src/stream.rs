@@ -1,0 +1,128 @@
+//! A stream with one owner.
+
+use std::fmt;
+use std::time::Duration;
+
+use exla_core::sync::block_on;
+use exla_core::{Arguments, Buffer, Container, Error, Refused, Result, Tensor};
+
+use crate::halves::{Receiver, Sender, halves};
+use crate::resident::Owner;
+use crate::ring::{Drain, Feeder};
+
+/// A loop on the device that turns each input into an output `O`, and ends with an accumulator `A`.
+///
+/// Sends may run ahead of receives, up to the stream's capacity. Dropping a stream discards the
+/// inputs that have not started, waits for the step under way and frees the device.
+///
+/// If a hook fails, that step still ends and its output is delivered. Every later call returns
+/// [`Error::StreamFailed`], from which [`Error::accumulator`] recovers the state.
+pub struct Stream<O = Vec<Tensor>, A = Vec<Buffer>>(Box<Halves<O, A>>);
+
+struct Halves<O, A> {
+    sender: Sender<A>,
+    receiver: Receiver<O>,
+}
+
+impl<O, A> Stream<O, A> {
+    pub(crate) fn new((owner, feeder, drain): (Owner, Feeder, Drain)) -> Self {
+        let (sender, receiver) = halves(owner, feeder, drain);
+        Self::join(sender, receiver)
+    }
+
+    pub(crate) fn join(sender: Sender<A>, receiver: Receiver<O>) -> Self {
+        Self(Box::new(Halves { sender, receiver }))
+    }
+
+    /// Splits the stream for two threads or tasks. [`Sender::rejoin`] undoes it.
+    pub fn split(self) -> (Sender<A>, Receiver<O>) {
+        (self.0.sender, self.0.receiver)
+    }
+
+    /// How many inputs have been sent whose outputs have not been received.
+    #[inline]
+    pub fn pending(&self) -> usize {
+        self.0.sender.feeder.sent() - self.0.receiver.drain.received()
+    }
+}
+
+impl<O: Container<Tensor>, A: Container<Buffer>> Stream<O, A> {
+    /// Sends one input. Only the leaves that the step uses are produced and transferred.
+    ///
+    /// It never waits, so it suits async code too: only this owner could make room in a full
+    /// queue, which is therefore [`Error::Full`]. A refused input is handed back, and the stream
+    /// goes on.
+    #[inline]
+    pub fn send<I: Arguments>(&mut self, input: I) -> Result<(), Refused<I>> {
+        self.0.sender.try_send(input)
+    }
+
+    /// The next output. It waits for the step, and fails with [`Error::NothingSent`] if there is none.
+    #[inline]
+    pub fn recv(&mut self) -> Result<O> {
+        self.receiver()?.recv()
+    }
+
+    /// The next output, if it is ready.
+    pub fn try_recv(&mut self) -> Result<Option<O>> {
+        self.0.receiver.try_recv()
+    }
+
+    /// Like [`recv`](Self::recv), and fails with [`Error::Timeout`] when the time is up.
+    pub fn recv_timeout(&mut self, timeout: Duration) -> Result<O> {
+        self.receiver()?.recv_timeout(timeout)
+    }
+
+    /// Like [`recv`](Self::recv), without blocking the thread. Dropping the future loses nothing.
+    pub async fn recv_async(&mut self) -> Result<O> {
+        self.receiver()?.recv_async().await
+    }
+
+    /// A copy of the accumulator after every input that was sent, from which a new stream can
+    /// start. It waits for those steps; their outputs stay queued.
+    pub fn snapshot(&mut self) -> Result<A::With<Tensor>> {
+        self.0.sender.snapshot()
+    }
+
+    /// Like [`snapshot`](Self::snapshot), without blocking the thread.
+    pub async fn snapshot_async(&mut self) -> Result<A::With<Tensor>> {
+        self.0.sender.snapshot_async().await
+    }
+
+    /// Replaces the constants for the inputs that are sent from now on. It waits for the earlier steps.
+    pub fn set_constants(&mut self, constants: impl Arguments) -> Result<()> {
+        self.0.sender.set_constants(constants)
+    }
+
+    /// Ends the loop, waits for its callbacks, and returns the accumulator, still on the device.
+    ///
+    /// # Errors
+    /// With [`Error::UnreadOutputs`], the stream is handed back intact.
+    pub fn done(self) -> Result<A, Refused<Self>> {
+        block_on(self.done_async())
+    }
+
+    /// Like [`done`](Self::done), without blocking the thread.
+    pub async fn done_async(self) -> Result<A, Refused<Self>> {
+        let accumulator = self.0.sender.settle().await.and_then(|()| match self.pending() {
+            0 => self.0.sender.half.stream.accumulator().rebuild(),
+            unread => Err(Error::UnreadOutputs(unread)),
+        });
+        accumulator.map_err(|error| Refused::new(self, error))
+    }
+
+    #[inline]
+    fn receiver(&mut self) -> Result<&mut Receiver<O>> {
+        if self.pending() == 0 {
+            self.0.sender.half.stream.check_alive()?;
+            return Err(Error::NothingSent);
+        }
+        Ok(&mut self.0.receiver)
+    }
+}
+
+impl<O, A> fmt::Debug for Stream<O, A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stream").field("device", self.0.sender.half.stream.device()).field("pending", &self.pending()).finish()
+    }
+}
