@@ -8,7 +8,9 @@ use parking_lot::Mutex;
 use crate::cache::Caches;
 use crate::container::{Arguments, Flat, Value};
 use crate::device::{ClientOption, Connection};
-use crate::{Buffer, CompileStats, Device, DiskCache, Executable, Plugin, Program, Result, Server, invalid};
+use crate::{
+    Buffer, CompileStats, Device, DiskCache, Executable, Plugin, Program, Result, Server, invalid,
+};
 
 /// Compiles and runs programs on the devices of one plugin. Clones share everything.
 ///
@@ -90,13 +92,19 @@ impl Client {
 
     /// All the devices.
     pub fn devices(&self) -> Vec<Device> {
-        (0..self.device.connection.devices.len()).map(|id| Device { id, ..self.device.clone() }).collect()
+        (0..self.device.connection.devices.len())
+            .map(|id| Device { id, ..self.device.clone() })
+            .collect()
     }
 
     /// This client with another current device. A program for several devices starts at it.
     pub fn on_device(&self, id: usize) -> Result<Self> {
         match self.devices().get(id) {
-            Some(device) => Ok(Self { device: device.clone(), device_is_chosen: true, caches: self.caches.clone() }),
+            Some(device) => Ok(Self {
+                device: device.clone(),
+                device_is_chosen: true,
+                caches: self.caches.clone(),
+            }),
             None => invalid!("there is no device {id}: the client has {}", self.devices().len()),
         }
     }
@@ -105,10 +113,11 @@ impl Client {
     /// are there already are shared, not copied.
     pub fn upload<A: Arguments>(&self, values: A) -> Result<A::With<Buffer>> {
         let flat = Flat::of(&values);
-        let buffers = flat.leaves.iter().enumerate().map(|(index, argument)| match &argument.value {
-            Value::Device(buffer) if *buffer.device() == self.device => Ok(buffer.clone()),
-            _ => self.device.upload(&argument.fetch(&|| format!("tensor {index}"))?),
-        });
+        let buffers =
+            flat.leaves.iter().enumerate().map(|(index, argument)| match &argument.value {
+                Value::Device(buffer) if *buffer.device() == self.device => Ok(buffer.clone()),
+                _ => self.device.upload(&argument.fetch(&|| format!("tensor {index}"))?),
+            });
         flat.structure.rebuild(buffers.collect::<Result<Vec<_>>>()?)
     }
 
@@ -132,9 +141,17 @@ impl Client {
         static CLIENTS: Mutex<Vec<(Weak<Connection>, Weak<Caches>)>> = Mutex::new(Vec::new());
         let mut clients = CLIENTS.lock();
         clients.retain(|(_, caches)| caches.strong_count() > 0);
-        let live = clients.iter().filter_map(|(connection, caches)| connection.upgrade().zip(caches.upgrade()));
-        if let Some((connection, caches)) = live.into_iter().find(|(open, _)| open.plugin.api() == plugin.api()) {
-            return Ok(Self { caches, device: Device { connection, id: 0 }, device_is_chosen: false });
+        let live = clients
+            .iter()
+            .filter_map(|(connection, caches)| connection.upgrade().zip(caches.upgrade()));
+        if let Some((connection, caches)) =
+            live.into_iter().find(|(open, _)| open.plugin.api() == plugin.api())
+        {
+            return Ok(Self {
+                caches,
+                device: Device { connection, id: 0 },
+                device_is_chosen: false,
+            });
         }
         let client = Self::builder(plugin).build()?;
         clients.push((Arc::downgrade(&client.device.connection), Arc::downgrade(&client.caches)));
@@ -186,17 +203,25 @@ impl ClientBuilder {
         let mut options = Vec::new();
         if self.plugin.is_cuda() {
             options.push(("preallocate", ClientOption::Bool(self.preallocate)));
-            options.extend(self.memory_fraction.map(|share| ("memory_fraction", ClientOption::Float(share))));
+            options.extend(
+                self.memory_fraction.map(|share| ("memory_fraction", ClientOption::Float(share))),
+            );
         } else {
-            options.extend(self.cpu_devices.map(|count| ("cpu_device_count", ClientOption::Int(count as i64))));
+            options.extend(
+                self.cpu_devices.map(|count| ("cpu_device_count", ClientOption::Int(count as i64))),
+            );
         }
-        let device = Device { connection: Arc::new(Connection::open(self.plugin, &options)?), id: 0 };
+        let device =
+            Device { connection: Arc::new(Connection::open(self.plugin, &options)?), id: 0 };
         Ok(Client { caches: Arc::new(Caches::new(self)), device, device_is_chosen: false })
     }
 }
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client").field("plugin", &self.plugin().path()).field("device", &self.device).finish()
+        f.debug_struct("Client")
+            .field("plugin", &self.plugin().path())
+            .field("device", &self.device)
+            .finish()
     }
 }

@@ -44,7 +44,9 @@ pub enum Error {
     #[error("wrong number of {what}: expected {expected}, got {found}")]
     Count { what: String, expected: usize, found: usize },
     /// A buffer lies on another device of the same client.
-    #[error("{what} is on device {found}, but the program runs on device {expected}; move it with `Buffer::copy_to`")]
+    #[error(
+        "{what} is on device {found}, but the program runs on device {expected}; move it with `Buffer::copy_to`"
+    )]
     WrongDevice { what: String, expected: usize, found: usize },
     /// A container could not be rebuilt from its leaves.
     #[error("container{}{}: {reason}", if path.is_empty() { "" } else { " at " }, path.trim_start_matches('.'))]
@@ -80,7 +82,9 @@ pub enum Error {
     #[error("{callback} panicked: {message}")]
     Panicked { callback: String, message: String },
     /// A callback made a call that would wait for the device, which is waiting for the callback.
-    #[error("cannot {0} inside a callback or a lazy closure: the device may be waiting for it; pass the work to another thread, and do not wait for it here")]
+    #[error(
+        "cannot {0} inside a callback or a lazy closure: the device may be waiting for it; pass the work to another thread, and do not wait for it here"
+    )]
     InCallback(&'static str),
     /// A stream has reserved the device, or cannot because others use it.
     #[error("device {device} is busy: {reason}")]
@@ -148,7 +152,11 @@ impl Error {
     #[doc(hidden)]
     #[inline]
     pub fn check_count(what: &str, expected: usize, found: usize) -> Result<()> {
-        if expected == found { Ok(()) } else { Err(Self::Count { what: what.into(), expected, found }) }
+        if expected == found {
+            Ok(())
+        } else {
+            Err(Self::Count { what: what.into(), expected, found })
+        }
     }
 }
 

@@ -71,13 +71,16 @@ impl Store {
     /// Like [`Client::fetch`], with this store's options.
     pub fn fetch(&self, client: &Client, reference: &Reference) -> Result<Executable> {
         ensure_may_wait("fetch an executable")?;
-        let key = format!("{} {} {}", reference.sha256, client.device().id(), client.device_is_chosen);
+        let key =
+            format!("{} {} {}", reference.sha256, client.device().id(), client.device_is_chosen);
         client.caches.fetched.get_or_make(&key, || {
             let dump = self.require(&reference.url)?;
             let found = hex::encode(Sha256::digest(&dump));
             if found != reference.sha256 {
                 let (url, expected) = (&reference.url, &reference.sha256);
-                return Err(self.error(format!("{url} has the SHA-256 {found}, but the reference names {expected}")));
+                return Err(self.error(format!(
+                    "{url} has the SHA-256 {found}, but the reference names {expected}"
+                )));
             }
             client.load(&dump)
         })
@@ -92,12 +95,17 @@ impl Store {
     /// ends with a slash.
     pub fn split(location: &str) -> Result<(Self, String)> {
         let mut url = parse_location(location)?;
-        let name = if url.path().ends_with('/') { None } else { key(&url)?.filename().map(String::from) };
+        let name =
+            if url.path().ends_with('/') { None } else { key(&url)?.filename().map(String::from) };
         url.path_segments_mut().expect("store URLs have paths").pop().push("");
         Ok((Self { url, options: Arc::default() }, name.unwrap_or_default()))
     }
 
-    fn publish_with_name(&self, executable: &Executable, name: impl FnOnce(&str) -> String) -> Result<Reference> {
+    fn publish_with_name(
+        &self,
+        executable: &Executable,
+        name: impl FnOnce(&str) -> String,
+    ) -> Result<Reference> {
         let dump = executable.dump()?;
         let sha256 = hex::encode(Sha256::digest(&dump));
         let url = self.url_of(&name(&sha256));
@@ -107,7 +115,10 @@ impl Store {
 
     fn url_of(&self, name: &str) -> Url {
         let mut url = self.url.clone();
-        url.path_segments_mut().expect("store URLs have paths").pop_if_empty().extend(name.split('/'));
+        url.path_segments_mut()
+            .expect("store URLs have paths")
+            .pop_if_empty()
+            .extend(name.split('/'));
         url
     }
 
@@ -117,13 +128,15 @@ impl Store {
 
     fn read(&self, url: &Url) -> Result<Option<Vec<u8>>> {
         let key = key(url)?;
-        self.request(url, async |store| match tokio::time::timeout(ANSWER_TIME, store.get(&key)).await {
-            Err(_) => Err(NO_ANSWER.into()),
-            Ok(Err(object_store::Error::NotFound { .. })) => Ok(None),
-            Ok(answer) => {
-                let object = answer?;
-                limits::check("bytes in a dump", object.meta.size, limits::DUMP_BYTES)?;
-                Ok(Some(object.bytes().await?.into()))
+        self.request(url, async |store| {
+            match tokio::time::timeout(ANSWER_TIME, store.get(&key)).await {
+                Err(_) => Err(NO_ANSWER.into()),
+                Ok(Err(object_store::Error::NotFound { .. })) => Ok(None),
+                Ok(answer) => {
+                    let object = answer?;
+                    limits::check("bytes in a dump", object.meta.size, limits::DUMP_BYTES)?;
+                    Ok(Some(object.bytes().await?.into()))
+                }
             }
         })
     }
@@ -131,9 +144,12 @@ impl Store {
     fn write(&self, url: &Url, dump: Vec<u8>) -> Result<()> {
         const SLOWEST_BYTES_PER_SECOND: u64 = 1 << 20;
         let key = key(url)?;
-        let allowed = ANSWER_TIME + Duration::from_secs(dump.len() as u64 / SLOWEST_BYTES_PER_SECOND);
+        let allowed =
+            ANSWER_TIME + Duration::from_secs(dump.len() as u64 / SLOWEST_BYTES_PER_SECOND);
         self.request(url, async |store| {
-            tokio::time::timeout(allowed, store.put(&key, dump.into())).await.map_err(|_| NO_ANSWER)??;
+            tokio::time::timeout(allowed, store.put(&key, dump.into()))
+                .await
+                .map_err(|_| NO_ANSWER)??;
             Ok(())
         })
     }
@@ -152,7 +168,9 @@ impl Store {
             outcome
         };
         let outcome = std::thread::scope(|scope| scope.spawn(run).join());
-        outcome.unwrap_or_else(|panic| Err(crate::sync::panic_text(panic).into())).map_err(|error| self.error(error))
+        outcome
+            .unwrap_or_else(|panic| Err(crate::sync::panic_text(panic).into()))
+            .map_err(|error| self.error(error))
     }
 
     fn connect(&self, url: &Url) -> object_store::Result<Box<dyn ObjectStore>> {
@@ -167,7 +185,11 @@ impl Store {
             .with_config(client(ClientConfigKey::ConnectTimeout), "2s")
             .with_config(client(ClientConfigKey::ReadTimeout), "5s")
             .with_config(client(ClientConfigKey::Timeout), "1h")
-            .with_retry(RetryConfig { backoff: BackoffConfig::default(), max_retries: 2, retry_timeout: ANSWER_TIME });
+            .with_retry(RetryConfig {
+                backoff: BackoffConfig::default(),
+                max_retries: 2,
+                retry_timeout: ANSWER_TIME,
+            });
         for (name, value) in self.options.iter() {
             builder = builder.with_config(name.parse()?, value);
         }
@@ -175,7 +197,10 @@ impl Store {
     }
 
     fn error(&self, reason: impl fmt::Display) -> Error {
-        Error::Store { store: self.url.to_string(), reason: reason.to_string().split_whitespace().collect::<Vec<_>>().join(" ") }
+        Error::Store {
+            store: self.url.to_string(),
+            reason: reason.to_string().split_whitespace().collect::<Vec<_>>().join(" "),
+        }
     }
 }
 
@@ -244,7 +269,8 @@ impl SharedCache {
         if self.failed_at.lock().is_some_and(|at| at.elapsed() < Duration::from_secs(30)) {
             return Ok(T::default());
         }
-        request(&self.store.url_of(&format!("cache/{key}.exla"))).inspect_err(|_| *self.failed_at.lock() = Some(Instant::now()))
+        request(&self.store.url_of(&format!("cache/{key}.exla")))
+            .inspect_err(|_| *self.failed_at.lock() = Some(Instant::now()))
     }
 }
 
@@ -269,12 +295,14 @@ fn parse_location(location: &str) -> Result<Url> {
     } else {
         Url::from_file_path(std::path::absolute(location)?).ok()
     };
-    url.filter(|url| matches!((url.scheme(), url.has_host()), ("s3", true) | ("file", false))).ok_or_else(|| Error::Store {
-        store: location.into(),
-        reason: "expected a folder, file:///folder or s3://bucket/prefix".into(),
-    })
+    url.filter(|url| matches!((url.scheme(), url.has_host()), ("s3", true) | ("file", false)))
+        .ok_or_else(|| Error::Store {
+            store: location.into(),
+            reason: "expected a folder, file:///folder or s3://bucket/prefix".into(),
+        })
 }
 
 fn key(url: &Url) -> Result<Key> {
-    Key::from_url_path(url.path()).map_err(|error| Error::Store { store: url.to_string(), reason: error.to_string() })
+    Key::from_url_path(url.path())
+        .map_err(|error| Error::Store { store: url.to_string(), reason: error.to_string() })
 }

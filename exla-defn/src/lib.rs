@@ -1,0 +1,22 @@
+//! Array code in Rust, traced to StableHLO.
+//!
+//! A function over [`Expr`] values runs once per signature, and records a graph. That graph is
+//! checked, differentiated where asked, and written as StableHLO. Most programs want the `exla` crate.
+
+mod axes;
+mod emit;
+mod expr;
+mod grad;
+mod graph;
+mod jit;
+mod lowered;
+pub mod ops;
+mod plan;
+mod step;
+mod trace;
+
+pub use axes::{Axes, Axis, INFER, KeepDims};
+pub use expr::{Expr, Operand};
+pub use grad::{custom_gradient, grad, value_and_grad, value_and_grad_with_aux, zip_leaves};
+pub use jit::{Jit, JitCall, LazyTransfers, Tracing};
+pub use lowered::{Lowered, UsedInput};

@@ -26,8 +26,13 @@ fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
         let advice = "a container takes its leaves as a type parameter, and has no lifetime: `struct Params<T> { weight: T }`";
         return Err(Error::new_spanned(name, advice));
     }
-    if generics.where_clause.is_some() || parameters.iter().any(|parameter| !parameter.bounds.is_empty()) {
-        return Err(Error::new_spanned(generics, "a container must hold any kind of leaf, so its parameters take no bounds"));
+    if generics.where_clause.is_some()
+        || parameters.iter().any(|parameter| !parameter.bounds.is_empty())
+    {
+        return Err(Error::new_spanned(
+            generics,
+            "a container must hold any kind of leaf, so its parameters take no bounds",
+        ));
     }
 
     let api = quote!(::exla::container);
@@ -44,16 +49,21 @@ fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
         };
         if options.keep {
             flatten.push(quote!(out.kept(&self.#member);));
-            rebuild.push(quote!(#member: #api::Source::child(source, #segment, #api::Source::kept)?));
+            rebuild
+                .push(quote!(#member: #api::Source::child(source, #segment, #api::Source::kept)?));
         } else {
             flatten.push(quote!(out.child(#segment, &self.#member);));
-            rebuild.push(quote!(#member: #api::Source::child(source, #segment, #api::Rebuild::rebuild)?));
+            rebuild.push(
+                quote!(#member: #api::Source::child(source, #segment, #api::Rebuild::rebuild)?),
+            );
         }
     }
 
     let header = |implemented: TokenStream, with_leaf: bool| {
         let mut bounded = generics.clone();
-        bounded.type_params_mut().for_each(|parameter| parameter.bounds.push(parse_quote!(#implemented)));
+        bounded
+            .type_params_mut()
+            .for_each(|parameter| parameter.bounds.push(parse_quote!(#implemented)));
         if with_leaf {
             bounded.params.insert(0, parse_quote!(__L));
         }
@@ -61,7 +71,9 @@ fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
         quote!(impl #bounded #implemented for #name #arguments)
     };
     let with = generics.params.iter().map(|parameter| match parameter {
-        syn::GenericParam::Type(syn::TypeParam { ident, .. }) => quote!(<#ident as #api::Nested>::With<__U>),
+        syn::GenericParam::Type(syn::TypeParam { ident, .. }) => {
+            quote!(<#ident as #api::Nested>::With<__U>)
+        }
         syn::GenericParam::Const(syn::ConstParam { ident, .. }) => quote!(#ident),
         syn::GenericParam::Lifetime(_) => unreachable!("lifetimes were refused above"),
     });
@@ -96,7 +108,9 @@ struct Options {
 impl Options {
     fn of(field: &Field) -> syn::Result<Self> {
         let mut options = Self::default();
-        for attribute in field.attrs.iter().filter(|attribute| attribute.path().is_ident("container")) {
+        for attribute in
+            field.attrs.iter().filter(|attribute| attribute.path().is_ident("container"))
+        {
             attribute.parse_nested_meta(|option| {
                 if option.path.is_ident("keep") {
                     options.keep = true;

@@ -56,7 +56,10 @@ impl Delivery {
     /// Waits for room, and queues the call.
     pub fn submit(self) -> Result<()> {
         let (backlog, bytes) = (self.backlog.clone(), self.bytes());
-        let has_room = || backlog.calls.load(SeqCst) < QUEUED_CALLS && backlog.bytes.load(SeqCst) + bytes <= QUEUED_BYTES;
+        let has_room = || {
+            backlog.calls.load(SeqCst) < QUEUED_CALLS
+                && backlog.bytes.load(SeqCst) + bytes <= QUEUED_BYTES
+        };
         backlog.shrank.wait(None, || backlog.is_empty() || has_room());
         backlog.calls.fetch_add(1, SeqCst);
         backlog.bytes.fetch_add(bytes, SeqCst);

@@ -18,7 +18,12 @@ pub struct HookCall {
 /// The views borrow the running program's memory, so they cannot outlive the call.
 pub trait Callback<Marker, R>: Send {
     #[doc(hidden)]
-    fn invoke(&mut self, structure: &Structure, views: &[TensorView<'_>], call: HookCall) -> Result<R>;
+    fn invoke(
+        &mut self,
+        structure: &Structure,
+        views: &[TensorView<'_>],
+        call: HookCall,
+    ) -> Result<R>;
 }
 
 /// Like [`Callback`], with owned [`Tensor`]s as leaves, for another thread.
@@ -33,7 +38,12 @@ where
     F: Send + FnMut(P) -> R + for<'a> FnMut(P::With<TensorView<'a>>) -> R,
 {
     #[inline]
-    fn invoke(&mut self, structure: &Structure, views: &[TensorView<'_>], _: HookCall) -> Result<R> {
+    fn invoke(
+        &mut self,
+        structure: &Structure,
+        views: &[TensorView<'_>],
+        _: HookCall,
+    ) -> Result<R> {
         payload::<_, P::With<TensorView<'_>>>(structure, views).map(self)
     }
 }
@@ -43,7 +53,12 @@ where
     F: Send + FnMut(P, HookCall) -> R + for<'a> FnMut(P::With<TensorView<'a>>, HookCall) -> R,
 {
     #[inline]
-    fn invoke(&mut self, structure: &Structure, views: &[TensorView<'_>], call: HookCall) -> Result<R> {
+    fn invoke(
+        &mut self,
+        structure: &Structure,
+        views: &[TensorView<'_>],
+        call: HookCall,
+    ) -> Result<R> {
         fn apply<A, R>(mut f: impl FnMut(A, HookCall) -> R, payload: A, call: HookCall) -> R {
             f(payload, call)
         }
@@ -51,13 +66,17 @@ where
     }
 }
 
-impl<P: Container<Tensor>, R, F: FnMut(P) -> R + Send + 'static> BackgroundCallback<fn(P), R> for F {
+impl<P: Container<Tensor>, R, F: FnMut(P) -> R + Send + 'static> BackgroundCallback<fn(P), R>
+    for F
+{
     fn invoke(&mut self, structure: &Structure, tensors: &[Tensor], _: HookCall) -> Result<R> {
         payload(structure, tensors).map(self)
     }
 }
 
-impl<P: Container<Tensor>, R, F: FnMut(P, HookCall) -> R + Send + 'static> BackgroundCallback<fn(P, HookCall), R> for F {
+impl<P: Container<Tensor>, R, F: FnMut(P, HookCall) -> R + Send + 'static>
+    BackgroundCallback<fn(P, HookCall), R> for F
+{
     fn invoke(&mut self, structure: &Structure, tensors: &[Tensor], call: HookCall) -> Result<R> {
         Ok(self(payload(structure, tensors)?, call))
     }

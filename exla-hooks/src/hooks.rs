@@ -24,9 +24,12 @@ pub(crate) enum Entry<'a> {
 }
 
 /// A host call puts its answer in the last argument.
-type InlineFn<'a> =
-    dyn Fn(&Structure, &[TensorView<'_>], HookCall, &mut ArgumentList) -> Result<(), BoxError> + Send + Sync + 'a;
-pub(crate) type BackgroundFn = dyn Fn(&Structure, &[Tensor], HookCall) -> Result<(), BoxError> + Send + Sync;
+type InlineFn<'a> = dyn Fn(&Structure, &[TensorView<'_>], HookCall, &mut ArgumentList) -> Result<(), BoxError>
+    + Send
+    + Sync
+    + 'a;
+pub(crate) type BackgroundFn =
+    dyn Fn(&Structure, &[Tensor], HookCall) -> Result<(), BoxError> + Send + Sync;
 
 /// Attaches callbacks to one call or one stream. They override the defaults of the same name.
 pub trait WithHooks<'a>: Sized {
@@ -37,7 +40,11 @@ pub trait WithHooks<'a>: Sized {
     fn with_hooks(self, hooks: Hooks<'a>) -> Self::Output;
 
     /// Calls `callback` inline, on borrowed data. The device waits for it.
-    fn with_hook<M, R: HookOutcome>(self, name: &str, callback: impl Callback<M, R> + 'a) -> Self::Output {
+    fn with_hook<M, R: HookOutcome>(
+        self,
+        name: &str,
+        callback: impl Callback<M, R> + 'a,
+    ) -> Self::Output {
         let callback = Mutex::new(callback);
         let entry = Entry::Inline(Arc::new(move |structure, views, call, _| {
             callback.lock().invoke(structure, views, call)?.into_result()
@@ -47,7 +54,11 @@ pub trait WithHooks<'a>: Sized {
 
     /// Calls `callback` on the device's background thread, in order, on a copy of the data. The
     /// device waits only when 64 calls or 256 MiB are queued.
-    fn with_background_hook<M, R: HookOutcome>(self, name: &str, callback: impl BackgroundCallback<M, R>) -> Self::Output {
+    fn with_background_hook<M, R: HookOutcome>(
+        self,
+        name: &str,
+        callback: impl BackgroundCallback<M, R>,
+    ) -> Self::Output {
         let callback = Mutex::new(callback);
         let entry = Entry::Background(Arc::new(move |structure, tensors, call| {
             callback.lock().invoke(structure, tensors, call)?.into_result()
@@ -56,7 +67,11 @@ pub trait WithHooks<'a>: Sized {
     }
 
     /// Answers a host call: `callback` runs inline, and the program goes on with what it returns.
-    fn with_host_call<M, A: Arguments>(self, name: &str, callback: impl Callback<M, Result<A, BoxError>> + 'a) -> Self::Output {
+    fn with_host_call<M, A: Arguments>(
+        self,
+        name: &str,
+        callback: impl Callback<M, Result<A, BoxError>> + 'a,
+    ) -> Self::Output {
         let callback = Mutex::new(callback);
         let entry = Entry::Inline(Arc::new(move |structure, views, call, answer| {
             *answer = Flat::of(&callback.lock().invoke(structure, views, call)??).leaves;
@@ -102,11 +117,22 @@ impl<'a> Hooks<'a> {
     /// Checks that each callback has a hook among `known`, which is sorted.
     #[doc(hidden)]
     pub fn check_names(&self, known: &[String]) -> Result<()> {
-        match self.names().find(|name| known.binary_search_by(|known| known.as_str().cmp(name)).is_err()) {
-            Some(name) if known.is_empty() => Err(Error::Invalid(format!("the program has no hook {name:?}; it has no hooks"))),
-            Some(name) => Err(Error::Invalid(format!("the program has no hook {name:?}; its hooks are {known:?}"))),
+        match self.names().find(|name| !is_among(name, known)) {
+            Some(name) if known.is_empty() => {
+                Err(Error::Invalid(format!("the program has no hook {name:?}; it has no hooks")))
+            }
+            Some(name) => Err(Error::Invalid(format!(
+                "the program has no hook {name:?}; its hooks are {known:?}"
+            ))),
             None => Ok(()),
         }
+    }
+
+    /// Only the callbacks that have a hook among `known`, which is sorted.
+    #[doc(hidden)]
+    pub fn only(mut self, known: &[String]) -> Self {
+        self.entries.retain(|(name, _)| is_among(name, known));
+        self
     }
 
     #[inline]
@@ -132,4 +158,8 @@ impl fmt::Debug for Hooks<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.names()).finish()
     }
+}
+
+fn is_among(name: &str, known: &[String]) -> bool {
+    known.binary_search_by(|known| known.as_str().cmp(name)).is_ok()
 }

@@ -51,7 +51,9 @@ impl<'a> Router<'a> {
         let failure = Arc::<OnceLock<Error>>::default();
         Ok(Self {
             links: executable.devices().iter().map(Link::to).collect::<Result<_>>()?,
-            backlog: hooks.has_background().then(|| Backlog::new(executable.device(), failure.clone())),
+            backlog: hooks
+                .has_background()
+                .then(|| Backlog::new(executable.device(), failure.clone())),
             executable: executable.clone(),
             hooks,
             on_failure,
@@ -73,22 +75,39 @@ impl<'a> Router<'a> {
 
     /// Serves one call. `lists` holds each device's arguments, for the lazy ones among them.
     #[inline]
-    pub fn serve(&self, frame: &CallFrame<'_>, site: Option<&Site>, lists: &[ArgumentList]) -> Result<(), Abort> {
+    pub fn serve(
+        &self,
+        frame: &CallFrame<'_>,
+        site: Option<&Site>,
+        lists: &[ArgumentList],
+    ) -> Result<(), Abort> {
         let position = match self.executable.devices() {
             [_] => 0,
-            devices => frame.device_ordinal().and_then(|id| devices.iter().position(|device| device.ordinal() == id)).ok_or(Abort)?,
+            devices => frame
+                .device_ordinal()
+                .and_then(|id| devices.iter().position(|device| device.ordinal() == id))
+                .ok_or(Abort)?,
         };
         let served = match (site, frame.name()) {
-            (Some(Site::Hook(hook)), _) => {
-                self.hook(frame, position, hook.name.as_bytes(), &hook.payload.structure, &hook.payload.leaves)
-            }
+            (Some(Site::Hook(hook)), _) => self.hook(
+                frame,
+                position,
+                hook.name.as_bytes(),
+                &hook.payload.structure,
+                &hook.payload.leaves,
+            ),
             (Some(Site::Argument(index)), _) => self.argument(frame, position, *index, lists),
             (None, Some(name)) => {
-                let specs: SmallVec<[Typespec; 2]> = frame.operands().map(|operand| operand.spec()).collect();
+                let specs: SmallVec<[Typespec; 2]> =
+                    frame.operands().map(|operand| operand.spec()).collect();
                 self.hook(frame, position, name, &Structure::default(), &specs)
             }
-            (Some(Site::Stream(_)), _) => Err(Error::Invalid("this executable is a stream's loop; open it as a stream".into())),
-            (None, None) => Err(Error::Invalid("a call to `exla_hook` has no string attribute `name`".into())),
+            (Some(Site::Stream(_)), _) => Err(Error::Invalid(
+                "this executable is a stream's loop; open it as a stream".into(),
+            )),
+            (None, None) => {
+                Err(Error::Invalid("a call to `exla_hook` has no string attribute `name`".into()))
+            }
         };
         match (served, self.on_failure) {
             (Ok(()), OnFailure::Abort) if self.failure().is_some() => Err(Abort),
@@ -131,7 +150,14 @@ impl<'a> Router<'a> {
     }
 
     #[inline]
-    fn hook(&self, frame: &CallFrame<'_>, position: usize, name: &[u8], structure: &Structure, specs: &[Typespec]) -> Result<()> {
+    fn hook(
+        &self,
+        frame: &CallFrame<'_>,
+        position: usize,
+        name: &[u8],
+        structure: &Structure,
+        specs: &[Typespec],
+    ) -> Result<()> {
         let answers = frame.results().next().is_some();
         let call = HookCall { replica: position / self.executable.program().partitions() };
         match (self.hooks.get(name), answers) {
@@ -139,25 +165,46 @@ impl<'a> Router<'a> {
             (_, false) if self.failure().is_some() => Ok(()),
             (None, false) => Ok(()),
             (Some((name, Entry::Inline(callback))), _) => {
-                let what = || format!("the {} {name:?}", if answers { "host call" } else { "hook" });
+                let what =
+                    || format!("the {} {name:?}", if answers { "host call" } else { "hook" });
                 let mut answer = ArgumentList::new();
-                self.links[position].read(frame, specs, |views| run_callback(what, || callback(structure, views, call, &mut answer)))?;
-                if answers || !answer.is_empty() { self.answer(frame, position, &answer, &what) } else { Ok(()) }
+                self.links[position].read(frame, specs, |views| {
+                    run_callback(what, || callback(structure, views, call, &mut answer))
+                })?;
+                if answers || !answer.is_empty() {
+                    self.answer(frame, position, &answer, &what)
+                } else {
+                    Ok(())
+                }
             }
             (Some((name, Entry::Background(callback))), false) => {
-                let copy = |views: &[TensorView<'_>]| views.iter().map(|view| view.to_tensor()).collect::<Result<Vec<_>>>();
-                let payload = Flat::new(self.links[position].read(frame, specs, copy)?, structure.clone());
+                let copy = |views: &[TensorView<'_>]| {
+                    views.iter().map(|view| view.to_tensor()).collect::<Result<Vec<_>>>()
+                };
+                let payload =
+                    Flat::new(self.links[position].read(frame, specs, copy)?, structure.clone());
                 let backlog = self.backlog.clone().expect("background callbacks have a backlog");
-                Delivery { name: name.clone(), callback: callback.clone(), payload, call, backlog }.submit()
+                Delivery { name: name.clone(), callback: callback.clone(), payload, call, backlog }
+                    .submit()
             }
             (_, true) => Err(unanswered(&String::from_utf8_lossy(name))),
         }
     }
 
-    fn answer(&self, frame: &CallFrame<'_>, position: usize, answer: &ArgumentList, what: &dyn Fn() -> String) -> Result<()> {
+    fn answer(
+        &self,
+        frame: &CallFrame<'_>,
+        position: usize,
+        answer: &ArgumentList,
+        what: &dyn Fn() -> String,
+    ) -> Result<()> {
         let expected = frame.results().count();
         if answer.len() != expected {
-            return Err(Error::Count { what: format!("results of {}", what()), expected, found: answer.len() });
+            return Err(Error::Count {
+                what: format!("results of {}", what()),
+                expected,
+                found: answer.len(),
+            });
         }
         let tensors = frame.results().zip(answer).enumerate().map(|(index, (result, leaf))| {
             let what = || format!("result {index} of {}", what());
@@ -169,20 +216,32 @@ impl<'a> Router<'a> {
         self.links[position].write(frame, tensors.iter().map(Tensor::bytes))
     }
 
-    fn argument(&self, frame: &CallFrame<'_>, position: usize, index: usize, lists: &[ArgumentList]) -> Result<()> {
+    fn argument(
+        &self,
+        frame: &CallFrame<'_>,
+        position: usize,
+        index: usize,
+        lists: &[ArgumentList],
+    ) -> Result<()> {
         let Some(argument) = lists.get(position).and_then(|list| list.get(index)) else {
             invalid!("the program asks for argument {index}, which this run does not have");
         };
-        let tensor = argument.fetch(&|| self.executable.signature().parameters[index].describe("argument", index))?;
+        let tensor = argument
+            .fetch(&|| self.executable.signature().parameters[index].describe("argument", index))?;
         self.links[position].write(frame, [tensor.bytes()])
     }
 
     fn answer_zeros(&self, frame: &CallFrame<'_>, position: usize) -> Result<()> {
-        let zeros = frame.results().map(|result| Tensor::zeros(result.spec())).collect::<Result<Vec<_>>>()?;
+        let zeros = frame
+            .results()
+            .map(|result| Tensor::zeros(result.spec()))
+            .collect::<Result<Vec<_>>>()?;
         self.links[position].write(frame, zeros.iter().map(Tensor::bytes))
     }
 }
 
 fn unanswered(name: &str) -> Error {
-    Error::Invalid(format!("the host call {name:?} has no callback to answer it; give one with `with_host_call`"))
+    Error::Invalid(format!(
+        "the host call {name:?} has no callback to answer it; give one with `with_host_call`"
+    ))
 }

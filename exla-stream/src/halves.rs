@@ -46,7 +46,10 @@ impl Drop for Half {
 pub(crate) fn halves<O, A>(owner: Owner, feeder: Feeder, drain: Drain) -> (Sender<A>, Receiver<O>) {
     let stream = Arc::new(owner);
     let half = || Half { stream: stream.clone(), spinner: stream.spinner.clone() };
-    (Sender { half: half(), feeder, accumulator: PhantomData }, Receiver { half: half(), drain, output: PhantomData })
+    (
+        Sender { half: half(), feeder, accumulator: PhantomData },
+        Receiver { half: half(), drain, output: PhantomData },
+    )
 }
 
 impl<A: Container<Buffer>> Sender<A> {
@@ -56,7 +59,11 @@ impl<A: Container<Buffer>> Sender<A> {
     }
 
     /// Like [`send`](Self::send), and fails with [`Error::Timeout`] when the time is up.
-    pub fn send_timeout<I: Arguments>(&mut self, input: I, timeout: Duration) -> Result<(), Refused<I>> {
+    pub fn send_timeout<I: Arguments>(
+        &mut self,
+        input: I,
+        timeout: Duration,
+    ) -> Result<(), Refused<I>> {
         self.send_until(input, Instant::now().checked_add(timeout))
     }
 
@@ -95,23 +102,37 @@ impl<A: Container<Buffer>> Sender<A> {
 
     /// Puts the halves together again, for `done`. Halves of different streams are handed back.
     #[allow(clippy::result_large_err, reason = "the halves must come back")]
-    pub fn rejoin<O>(self, receiver: Receiver<O>) -> Result<Stream<O, A>, Refused<(Self, Receiver<O>)>> {
+    pub fn rejoin<O>(
+        self,
+        receiver: Receiver<O>,
+    ) -> Result<Stream<O, A>, Refused<(Self, Receiver<O>)>> {
         if Arc::ptr_eq(&self.half.stream, &receiver.half.stream) {
             return Ok(Stream::join(self, receiver));
         }
-        Err(Refused::new((self, receiver), Error::Invalid("the halves belong to different streams".into())))
+        Err(Refused::new(
+            (self, receiver),
+            Error::Invalid("the halves belong to different streams".into()),
+        ))
     }
 
     pub(crate) async fn settle(&self) -> Result<()> {
         self.half.stream.settle(|| self.feeder.is_caught_up()).await
     }
 
-    fn send_until<I: Arguments>(&mut self, input: I, deadline: Option<Instant>) -> Result<(), Refused<I>> {
+    fn send_until<I: Arguments>(
+        &mut self,
+        input: I,
+        deadline: Option<Instant>,
+    ) -> Result<(), Refused<I>> {
         let Self { half, feeder, .. } = self;
         let stream = &half.stream;
         let mut ready = || feeder.has_room() || is_over(stream);
         match ensure_may_wait("wait for a stream") {
-            Ok(()) if half.spinner.spin(deadline, &mut ready) || stream.room.wait(deadline, ready) => self.try_send(input),
+            Ok(())
+                if half.spinner.spin(deadline, &mut ready) || stream.room.wait(deadline, ready) =>
+            {
+                self.try_send(input)
+            }
             waited => Err(Refused::new(input, waited.err().unwrap_or(Error::Timeout))),
         }
     }
@@ -133,7 +154,8 @@ impl<A: Container<Buffer>> Sender<A> {
             match &leaf.value {
                 _ if parameter.delivery == Delivery::Unused => {}
                 Value::Host(tensor) => packet.push(tensor.storage().clone()),
-                _ => packet.push(leaf.fetch(&|| parameter.describe("input", index))?.storage().clone()),
+                _ => packet
+                    .push(leaf.fetch(&|| parameter.describe("input", index))?.storage().clone()),
             }
         }
         self.feeder.push(packet);
@@ -170,7 +192,8 @@ impl<O: Container<Tensor>> Receiver<O> {
         let (failure, ended) = (stream.failure.get(), stream.ended.load(SeqCst));
         let output = self.drain.pop(|packet| {
             let tensors = stream.outputs.iter().zip(packet).map(|(spec, storage)| {
-                Tensor::from_storage(spec.clone(), storage.clone()).expect("the link has checked the size")
+                Tensor::from_storage(spec.clone(), storage.clone())
+                    .expect("the link has checked the size")
             });
             stream.structures.output.rebuild(tensors)
         });
@@ -201,7 +224,9 @@ fn is_over(stream: &Owner) -> bool {
 
 #[inline]
 fn can_answer(stream: &Owner, drain: &Drain) -> bool {
-    drain.has_output() || stream.failure.get().is_some() || (stream.ended.load(SeqCst) && !drain.expects_output())
+    drain.has_output()
+        || stream.failure.get().is_some()
+        || (stream.ended.load(SeqCst) && !drain.expects_output())
 }
 
 impl<A> fmt::Debug for Sender<A> {

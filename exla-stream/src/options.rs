@@ -17,7 +17,13 @@ pub struct StreamOptions {
 
 impl Default for StreamOptions {
     fn default() -> Self {
-        Self { capacity: None, time_slice: Duration::from_millis(1), spin: None, reserve: false, hooks: Hooks::new() }
+        Self {
+            capacity: None,
+            time_slice: Duration::from_millis(1),
+            spin: None,
+            reserve: false,
+            hooks: Hooks::new(),
+        }
     }
 }
 

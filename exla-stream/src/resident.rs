@@ -12,7 +12,9 @@ use crossbeam::utils::CachePadded;
 use exla_core::container::{Flat, Structure, Value};
 use exla_core::program::{Delivery, Parameter};
 use exla_core::sync::{Signal, Spinner, Worker, in_callback};
-use exla_core::{Argument, ArgumentList, Buffer, Device, Error, Executable, Result, Typespec, invalid};
+use exla_core::{
+    Argument, ArgumentList, Buffer, Device, Error, Executable, Result, Typespec, invalid,
+};
 use exla_hooks::{OnFailure, Router};
 use parking_lot::Mutex;
 
@@ -66,8 +68,10 @@ impl Resident {
         constants: Flat<Argument>,
         options: StreamOptions,
     ) -> Result<(Owner, Feeder, Drain)> {
-        let (inputs, outputs) = feeds(&executable).map(|(inputs, outputs)| (inputs.to_vec(), outputs.to_vec()))?;
-        let step_bytes: usize = inputs.iter().map(|input| &input.spec).chain(&outputs).map(Typespec::byte_size).sum();
+        let (inputs, outputs) =
+            feeds(&executable).map(|(inputs, outputs)| (inputs.to_vec(), outputs.to_vec()))?;
+        let step_bytes: usize =
+            inputs.iter().map(|input| &input.spec).chain(&outputs).map(Typespec::byte_size).sum();
         let capacity = options.capacity.unwrap_or(((128 << 20) / step_bytes.max(1)).clamp(2, 64));
         if !(1..=1 << 16).contains(&capacity) {
             invalid!("a stream's capacity must be from 1 to 65,536 steps, not {capacity}");
@@ -75,8 +79,15 @@ impl Resident {
         let router = Router::new(&executable, options.hooks, OnFailure::FinishStep)?;
         let device = executable.device().clone();
         let (state, constant_parameters) = split_parameters(&executable);
-        let mut arguments = place(&device, "accumulator", state, structures.accumulator.as_ref(), accumulator)?;
-        arguments.extend(place(&device, "constant", constant_parameters, structures.constants.as_ref(), constants)?);
+        let mut arguments =
+            place(&device, "accumulator", state, structures.accumulator.as_ref(), accumulator)?;
+        arguments.extend(place(
+            &device,
+            "constant",
+            constant_parameters,
+            structures.constants.as_ref(),
+            constants,
+        )?);
 
         let (feeder, stepper, drain) = ring(capacity);
         let spinner = options.spin.map_or_else(Spinner::default, Spinner::fixed);
@@ -106,7 +117,10 @@ impl Resident {
         let mut count = tenants.0.lock();
         device.ensure_unreserved()?;
         if options.reserve && *count > 0 {
-            return Err(Error::Busy { device: device.id(), reason: "it cannot be reserved while other streams are open on it" });
+            return Err(Error::Busy {
+                device: device.id(),
+                reason: "it cannot be reserved while other streams are open on it",
+            });
         }
         *count += 1;
         if options.reserve {
@@ -136,17 +150,25 @@ impl Resident {
     /// The accumulator between turns.
     pub fn accumulator(&self) -> Flat<Buffer> {
         let arguments = self.arguments.lock();
-        let buffers = arguments.iter().take(self.executable.signature().results.len()).filter_map(|argument| match &argument.value {
-            Value::Device(buffer) => Some(buffer.clone()),
-            _ => None,
-        });
+        let buffers = arguments.iter().take(self.executable.signature().results.len()).filter_map(
+            |argument| match &argument.value {
+                Value::Device(buffer) => Some(buffer.clone()),
+                _ => None,
+            },
+        );
         Flat::new(buffers, self.structures.accumulator.clone().unwrap_or_default())
     }
 
     /// Replaces the constants between turns.
     pub fn place_constants(&self, constants: Flat<Argument>) -> Result<()> {
         let (state, parameters) = split_parameters(&self.executable);
-        let placed = place(self.device(), "constant", parameters, self.structures.constants.as_ref(), constants)?;
+        let placed = place(
+            self.device(),
+            "constant",
+            parameters,
+            self.structures.constants.as_ref(),
+            constants,
+        )?;
         let mut arguments = self.arguments.lock();
         arguments.truncate(state.len());
         arguments.extend(placed);
@@ -166,7 +188,11 @@ impl Resident {
         self.pausing.store(true, SeqCst);
         let _pause = Pause(&self.pausing);
         self.device().lock().bell().notify();
-        self.progress.wait_async(|| self.failure.get().is_some() || (caught_up() && !self.scheduled.load(SeqCst))).await;
+        self.progress
+            .wait_async(|| {
+                self.failure.get().is_some() || (caught_up() && !self.scheduled.load(SeqCst))
+            })
+            .await;
         self.router.drain_async().await;
         if let (None, Some(cause)) = (self.failure.get(), self.router.failure()) {
             self.fail(cause.clone(), true);
@@ -208,7 +234,9 @@ impl Drop for Owner {
         const PATIENCE: Duration = Duration::from_secs(5);
         self.halted.store(true, SeqCst);
         self.device().lock().bell().notify();
-        if !in_callback() && self.progress.wait(Some(Instant::now() + PATIENCE), || !self.running.load(SeqCst)) {
+        if !in_callback()
+            && self.progress.wait(Some(Instant::now() + PATIENCE), || !self.running.load(SeqCst))
+        {
             self.arguments.lock().clear();
         }
         let tenants = self.device().local::<Tenants>();
@@ -226,19 +254,38 @@ fn split_parameters(executable: &Executable) -> (&[Parameter], &[Parameter]) {
 
 /// Checks a container's structure, leaf count and typespecs.
 #[inline]
-pub(crate) fn check(noun: &str, parameters: &[Parameter], structure: Option<&Structure>, flat: &Flat<Argument>) -> Result<()> {
+pub(crate) fn check(
+    noun: &str,
+    parameters: &[Parameter],
+    structure: Option<&Structure>,
+    flat: &Flat<Argument>,
+) -> Result<()> {
     if parameters.len() != flat.leaves.len() {
-        return Err(Error::Count { what: format!("{noun} tensors"), expected: parameters.len(), found: flat.leaves.len() });
+        return Err(Error::Count {
+            what: format!("{noun} tensors"),
+            expected: parameters.len(),
+            found: flat.leaves.len(),
+        });
     }
     if structure.is_some_and(|structure| *structure != flat.structure) {
-        invalid!("the {noun} has other list lengths, map keys, options or kept fields than the step was traced with");
+        invalid!(
+            "the {noun} has other list lengths, map keys, options or kept fields than the step was traced with"
+        );
     }
     let mut pairs = parameters.iter().zip(&flat.leaves).enumerate();
-    pairs.try_for_each(|(index, (parameter, leaf))| parameter.spec.expect(leaf.spec(), || parameter.describe(noun, index)))
+    pairs.try_for_each(|(index, (parameter, leaf))| {
+        parameter.spec.expect(leaf.spec(), || parameter.describe(noun, index))
+    })
 }
 
 /// Checks a container, and puts on the device what the loop uses of it.
-fn place(device: &Device, noun: &str, parameters: &[Parameter], structure: Option<&Structure>, flat: Flat<Argument>) -> Result<ArgumentList> {
+fn place(
+    device: &Device,
+    noun: &str,
+    parameters: &[Parameter],
+    structure: Option<&Structure>,
+    flat: Flat<Argument>,
+) -> Result<ArgumentList> {
     check(noun, parameters, structure, &flat)?;
     let one = |(index, (parameter, leaf)): (usize, (&Parameter, Argument))| {
         let what = || parameter.describe(noun, index);

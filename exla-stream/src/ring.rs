@@ -59,7 +59,10 @@ pub struct Stepper(Cursor);
 pub struct Drain(Cursor);
 
 pub fn ring(capacity: usize) -> (Feeder, Stepper, Drain) {
-    let ring = Arc::new(Ring { slots: (0..capacity).map(|_| Slot::default()).collect(), received: CachePadded::default() });
+    let ring = Arc::new(Ring {
+        slots: (0..capacity).map(|_| Slot::default()).collect(),
+        received: CachePadded::default(),
+    });
     let cursor = || Cursor { ring: ring.clone(), step: 0, slot: 0 };
     (Feeder { cursor: cursor(), room_until: capacity }, Stepper(cursor()), Drain(cursor()))
 }
@@ -86,7 +89,8 @@ impl Feeder {
     #[inline]
     pub fn has_room(&mut self) -> bool {
         if self.cursor.step == self.room_until {
-            self.room_until = self.cursor.ring.received.load(Acquire) + self.cursor.ring.slots.len();
+            self.room_until =
+                self.cursor.ring.received.load(Acquire) + self.cursor.ring.slots.len();
         }
         self.cursor.step < self.room_until
     }
@@ -125,7 +129,8 @@ impl Stepper {
         let slot = self.0.slot();
         // SAFETY: the feeder has published this input, after seeing the slot's last output
         // received. Neither it nor the drain comes back before `finish`.
-        self.has_input().then(|| unsafe { (&mut *slot.input.packet.get(), &mut *slot.output.packet.get()) })
+        self.has_input()
+            .then(|| unsafe { (&mut *slot.input.packet.get(), &mut *slot.output.packet.get()) })
     }
 
     /// Publishes the output of the step under way.

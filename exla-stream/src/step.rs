@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use exla_core::container::{Flat, Structure};
 use exla_core::program::{Parameter, Site, StreamSite};
-use exla_core::{Arguments, Buffer, Client, Container, Error, Executable, Program, Result, Tensor, Typespec};
+use exla_core::{
+    Arguments, Buffer, Client, Container, Error, Executable, Program, Result, Tensor, Typespec,
+};
 use exla_hooks::Hooks;
 
 use crate::resident::Resident;
@@ -68,17 +70,27 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Step<O, A> {
     ///
     /// Buffers among the constants are shared, not copied. A buffer in the accumulator is taken
     /// over if nobody else holds it, and left as it is otherwise.
-    pub fn open(&self, accumulator: impl Arguments, constants: impl Arguments) -> Result<Stream<O, A>> {
+    pub fn open(
+        &self,
+        accumulator: impl Arguments,
+        constants: impl Arguments,
+    ) -> Result<Stream<O, A>> {
         self.open_with(accumulator, constants, StreamOptions::new())
     }
 
     /// Opens a stream with options and callbacks.
-    pub fn open_with(&self, accumulator: impl Arguments, constants: impl Arguments, mut options: StreamOptions) -> Result<Stream<O, A>> {
+    pub fn open_with(
+        &self,
+        accumulator: impl Arguments,
+        constants: impl Arguments,
+        mut options: StreamOptions,
+    ) -> Result<Stream<O, A>> {
         exla_core::sync::ensure_may_wait("open a stream")?;
         let executable = self.source.executable(&mut options.hooks)?;
         let flat = (Flat::of(&accumulator), Flat::of(&constants));
         drop((accumulator, constants));
-        Resident::open(executable, self.structures.clone(), flat.0, flat.1, options).map(Stream::new)
+        Resident::open(executable, self.structures.clone(), flat.0, flat.1, options)
+            .map(Stream::new)
     }
 
     /// The compiled loop, to dump or publish. Its signature is `(state, constants) -> state`. A
@@ -108,7 +120,11 @@ pub(crate) fn feeds(executable: &Executable) -> Result<(&[Parameter], &[Typespec
 
 impl<O, A> Clone for Step<O, A> {
     fn clone(&self) -> Self {
-        Self { source: self.source.clone(), structures: self.structures.clone(), types: PhantomData }
+        Self {
+            source: self.source.clone(),
+            structures: self.structures.clone(),
+            types: PhantomData,
+        }
     }
 }
 

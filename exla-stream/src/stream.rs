@@ -123,6 +123,9 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Stream<O, A> {
 
 impl<O, A> fmt::Debug for Stream<O, A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Stream").field("device", self.0.sender.half.stream.device()).field("pending", &self.pending()).finish()
+        f.debug_struct("Stream")
+            .field("device", self.0.sender.half.stream.device())
+            .field("pending", &self.pending())
+            .finish()
     }
 }

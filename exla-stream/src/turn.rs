@@ -42,7 +42,14 @@ pub(crate) struct Loop {
 impl Loop {
     pub fn new(stepper: Stepper, spinner: Spinner, outputs: usize) -> Self {
         let recent = vec![VecDeque::new(); outputs];
-        Self { stepper, spinner, in_step: false, has_stepped: false, turn_began: Instant::now(), recent }
+        Self {
+            stepper,
+            spinner,
+            in_step: false,
+            has_stepped: false,
+            turn_began: Instant::now(),
+            recent,
+        }
     }
 }
 
@@ -60,7 +67,9 @@ impl Task for Queued {
 
 impl Resident {
     fn can_step(&self) -> bool {
-        !self.halted.load(SeqCst) && self.failure.get().is_none() && self.looping.lock().stepper.has_input()
+        !self.halted.load(SeqCst)
+            && self.failure.get().is_none()
+            && self.looping.lock().stepper.has_input()
     }
 
     fn take_turn(&self) {
@@ -83,11 +92,14 @@ impl Resident {
 
         let mut arguments = self.arguments.lock();
         for argument in &mut arguments[..self.executable.signature().results.len()] {
-            argument.donated = matches!(&argument.value, Value::Device(buffer) if !buffer.is_shared());
+            argument.donated =
+                matches!(&argument.value, Value::Device(buffer) if !buffer.is_shared());
         }
         // SAFETY: `place` checked the arguments and put them on this device. Only buffers with no
         // other holder are donated, and those are replaced or dropped below.
-        let outcome = unsafe { self.executable.execute_in_turn(std::slice::from_ref(&arguments), Some(self)) };
+        let outcome = unsafe {
+            self.executable.execute_in_turn(std::slice::from_ref(&arguments), Some(self))
+        };
         let state = outcome.inspect_err(|_| arguments.clear())?;
         arguments.iter_mut().zip(state).for_each(|(argument, buffer)| *argument = buffer.into());
         Ok(())
@@ -113,11 +125,13 @@ impl Resident {
         let (lock, Loop { stepper, spinner, .. }) = (self.device().lock(), &mut *looping);
         let wanted = || lock.is_wanted() || self.pump.has_waiting();
         let must_stop = || self.halted.load(SeqCst) || self.router.failure().is_some();
-        let decided = || stepper.has_input() || wanted() || must_stop() || self.pausing.load(SeqCst);
+        let decided =
+            || stepper.has_input() || wanted() || must_stop() || self.pausing.load(SeqCst);
         if !spinner.spin(None, decided) {
             lock.bell().wait((!self.reserved).then(|| Instant::now() + IDLE_STAY), decided);
         }
-        let overstays = looping.has_stepped && wanted() && looping.turn_began.elapsed() >= self.time_slice;
+        let overstays =
+            looping.has_stepped && wanted() && looping.turn_began.elapsed() >= self.time_slice;
         looping.in_step = looping.stepper.has_input() && !must_stop() && !overstays;
         looping.has_stepped = true;
         looping.in_step
@@ -138,7 +152,9 @@ impl Resident {
             return link.write(frame, [&[u8::from(self.go_on(looping))][..]]);
         }
         let Some((input, output)) = looping.stepper.current().filter(|_| looping.in_step) else {
-            return Err(Error::Program("the program transfers outside a step of its stream".into()));
+            return Err(Error::Program(
+                "the program transfers outside a step of its stream".into(),
+            ));
         };
         if let StreamSite::Input(_) = site {
             link.write(frame, input.iter().map(Storage::bytes))?;
@@ -163,7 +179,9 @@ impl Resident {
 impl Handler for Resident {
     fn call(&self, frame: &CallFrame<'_>) -> Result<(), Abort> {
         match self.router.site(frame) {
-            Some(Site::Stream(site)) => self.transfer(frame, site).map_err(|error| self.router.fail(error)),
+            Some(Site::Stream(site)) => {
+                self.transfer(frame, site).map_err(|error| self.router.fail(error))
+            }
             site => self.router.serve(frame, site, &[]),
         }
     }

@@ -19,14 +19,20 @@ const KEEP_UNUSED: &str = "JAX drops unused arguments unless `jit` has `keep_unu
 #[doc(hidden)]
 pub fn wrap_step(step: &Program, inputs: usize, outputs: usize) -> Result<Program> {
     let refuse = |reason: String| Err(Error::Program(reason));
-    let (Some(text), Some(main), Some(signature)) = (step.text(), step.main(), step.signature()) else {
+    let (Some(text), Some(main), Some(signature)) = (step.text(), step.main(), step.signature())
+    else {
         return refuse("a step must be StableHLO text in its usual form, not bytecode or the generic form; in JAX, save `exported.mlir_module()`".into());
     };
     if step.replicas() != 1 || step.partitions() != 1 {
-        return refuse("a stream runs on one device, but this step has several replicas or partitions".into());
+        return refuse(
+            "a stream runs on one device, but this step has several replicas or partitions".into(),
+        );
     }
     let Some((outputs, state)) = signature.results.split_at_checked(outputs) else {
-        return refuse(format!("the step has {} results, too few for {outputs} outputs", signature.results.len()));
+        return refuse(format!(
+            "the step has {} results, too few for {outputs} outputs",
+            signature.results.len()
+        ));
     };
     if signature.parameters.len() < inputs.saturating_add(state.len()) {
         return refuse(format!(
@@ -47,14 +53,25 @@ pub fn wrap_step(step: &Program, inputs: usize, outputs: usize) -> Result<Progra
             ));
         }
         parameter.donatable = next.is_some();
-        parameter.delivery = if used || next.is_some() { Delivery::Operand } else { Delivery::Unused };
+        parameter.delivery =
+            if used || next.is_some() { Delivery::Operand } else { Delivery::Unused };
     }
 
     let mut flags = step.flags().clone();
     let mut flag = |site| flags.add(Site::Stream(site));
-    let sites = [StreamSite::GoOn, StreamSite::Input(parameters[..inputs].into()), StreamSite::Output(outputs.into())];
+    let sites = [
+        StreamSite::GoOn,
+        StreamSite::Input(parameters[..inputs].into()),
+        StreamSite::Output(outputs.into()),
+    ];
     let [go_on, input, output] = sites.map(&mut flag);
-    let layout = Layout { parameters: &parameters, inputs, outputs, state, flags: [go_on?, input?, output?] };
+    let layout = Layout {
+        parameters: &parameters,
+        inputs,
+        outputs,
+        state,
+        flags: [go_on?, input?, output?],
+    };
     // On one line, so that the plugin's errors still give the lines of the user's file.
     let (before, after) = (&text[..main.head.start], &text[main.head.end..]);
     let looped = format!("{before}{} func.func private @exla_step{after}", layout.main());
@@ -75,17 +92,42 @@ struct Layout<'a> {
 impl Layout<'_> {
     fn main(&self) -> String {
         let positions = 0..self.state.len();
-        let arguments = self.parameters.iter().enumerate().skip(self.inputs).filter(|(_, parameter)| is_used(parameter));
+        let arguments = self
+            .parameters
+            .iter()
+            .enumerate()
+            .skip(self.inputs)
+            .filter(|(_, parameter)| is_used(parameter));
         let arguments = list(arguments.map(|(index, parameter)| {
-            let alias = parameter.donatable.then(|| format!(" {{tf.aliasing_output = {} : i32}}", index - self.inputs));
+            let alias = parameter
+                .donatable
+                .then(|| format!(" {{tf.aliasing_output = {} : i32}}", index - self.inputs));
             format!("%a{index}: {}{}", parameter.spec.mlir(), alias.unwrap_or_default())
         }));
-        let first = list(positions.clone().map(|position| format!("%a{}", self.inputs + position)).chain(["%start".into()]));
-        let block = list(positions.clone().map(|at| format!("%s{at}: {}", self.state[at].mlir())).chain([format!("%token: {TOKEN}")]));
-        let (carried, results) = (types_and_token(self.state), list(self.state.iter().map(Typespec::mlir)));
+        let first = list(
+            positions
+                .clone()
+                .map(|position| format!("%a{}", self.inputs + position))
+                .chain(["%start".into()]),
+        );
+        let block = list(
+            positions
+                .clone()
+                .map(|at| format!("%s{at}: {}", self.state[at].mlir()))
+                .chain([format!("%token: {TOKEN}")]),
+        );
+        let (carried, results) =
+            (types_and_token(self.state), list(self.state.iter().map(Typespec::mlir)));
         let last = list(positions.map(|position| format!("%last#{position}")));
         let pred = Typespec::scalar::<bool>();
-        let go_on = Transfer { flag: self.flags[0], label: "go on?", operands: &[], token: "%token", results: &[&pred], attributes: "" };
+        let go_on = Transfer {
+            flag: self.flags[0],
+            label: "go on?",
+            operands: &[],
+            token: "%token",
+            results: &[&pred],
+            attributes: "",
+        };
         format!(
             "func.func public @main({arguments}) -> ({results}) {{ %start = {NEW_TOKEN} \
              %last:{count} = \"stablehlo.while\"({first}) \
@@ -99,9 +141,20 @@ impl Layout<'_> {
     fn body(&self) -> String {
         let mut operations = Vec::new();
         let mut token = String::from("%token");
-        let fed: Vec<_> = self.parameters[..self.inputs].iter().filter(|input| is_used(input)).map(|input| &input.spec).collect();
+        let fed: Vec<_> = self.parameters[..self.inputs]
+            .iter()
+            .filter(|input| is_used(input))
+            .map(|input| &input.spec)
+            .collect();
         if !fed.is_empty() {
-            let infeed = Transfer { flag: self.flags[1], label: "input", operands: &[], token: &token, results: &fed, attributes: "" };
+            let infeed = Transfer {
+                flag: self.flags[1],
+                label: "input",
+                operands: &[],
+                token: &token,
+                results: &fed,
+                attributes: "",
+            };
             operations.push(format!("%in:{} = {infeed}", fed.len() + 1));
             token = format!("%in#{}", fed.len());
         }
@@ -119,7 +172,9 @@ impl Layout<'_> {
                 format!("%a{index}")
             }
         }));
-        let results: Vec<_> = (0..self.outputs.len() + self.state.len()).map(|index| format!("%step#{index}")).collect();
+        let results: Vec<_> = (0..self.outputs.len() + self.state.len())
+            .map(|index| format!("%step#{index}"))
+            .collect();
         operations.push(format!(
             "{}func.call @exla_step({operands}) : ({}) -> ({})",
             if results.is_empty() { String::new() } else { format!("%step:{} = ", results.len()) },
@@ -129,7 +184,14 @@ impl Layout<'_> {
 
         if !self.outputs.is_empty() {
             let operands: Vec<_> = results.iter().map(String::as_str).zip(self.outputs).collect();
-            let outfeed = Transfer { flag: self.flags[2], label: "output", operands: &operands, token: &token, results: &[], attributes: "" };
+            let outfeed = Transfer {
+                flag: self.flags[2],
+                label: "output",
+                operands: &operands,
+                token: &token,
+                results: &[],
+                attributes: "",
+            };
             operations.push(format!("%out = {outfeed}"));
             token = "%out".into();
         }

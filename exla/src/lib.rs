@@ -1,0 +1,76 @@
+//! Runs XLA programs from Rust on any PJRT plugin, with no Python at run time.
+//!
+//! ```
+//! use exla::prelude::*;
+//!
+//! let client = Client::cpu()?;
+//!
+//! let add = client.jit(|(a, b): (Expr, Expr)| (a + b).hook("sum"));
+//! let five = add.with_hook("sum", |sum: TensorView| println!("{sum}")).call((2, 3))?;
+//! assert_eq!(five.to_host()?.scalar::<i32>()?, 5);
+//!
+//! // (input, accumulator) -> (output, next accumulator)
+//! let mut sums = client.stream(|x: Expr, acc: Expr| (acc, x + acc), Typespec::scalar::<i32>(), 0)?;
+//! sums.send(1)?;
+//! sums.send(2)?;
+//! assert_eq!(sums.recv()?.scalar::<i32>()?, 0);
+//! assert_eq!(sums.recv()?.scalar::<i32>()?, 1);
+//! let three = sums.done()?; // still on the device
+//! assert_eq!(three.to_host()?.scalar::<i32>()?, 3);
+//! # Ok::<(), exla::Error>(())
+//! ```
+//!
+//! | To | Start at |
+//! |---|---|
+//! | Choose a plugin and a device | [`Client`], [`Plugin`] |
+//! | Write a program in Rust | [`Tracing::jit`], [`Expr`], [`ops`], [`grad`] |
+//! | Run one from JAX | [`Program`], [`Client::compile`], [`Run`] |
+//! | Keep a loop on the device | [`Tracing::stream`], [`Step`], [`Stream`] |
+//! | Call Rust from a program | [`ops::hook`], [`WithHooks`] |
+//! | Nest tensors | [`Container`](macro@Container), [`files`] |
+//! | Move executables | [`Executable::dump`], [`DiskCache`], and `store` with the feature of that name |
+//! | Serve without blocking | [`Server`] |
+//!
+//! The feature `ndarray` adds conversions to and from that crate. The library reports through
+//! `tracing`, and never changes the environment. Plugins log to standard error themselves; set
+//! `TF_CPP_MIN_LOG_LEVEL=2` to quiet them.
+
+// Lets the derive macro's paths work in this crate too.
+extern crate self as exla;
+
+pub mod optim;
+
+pub use exla_core::plugin::Pinned;
+pub use exla_core::program::{Delivery, Parameter, Signature};
+#[doc(hidden)]
+pub use exla_core::read_program_or_dump;
+#[cfg(feature = "store")]
+pub use exla_core::store;
+pub use exla_core::sync::block_on;
+pub use exla_core::{
+    Argument, Arguments, BoxError, Buffer, CacheUsage, Client, ClientBuilder, CompileStats,
+    Complex32, Complex64, Container, Deferred, Device, Dims, DiskCache, Donate, Element,
+    ElementType, Error, Executable, F8E4M3Fn, F8E5M2, Lazy, MemoryPlan, MemoryUsage, Plugin,
+    Program, Refused, Result, Scalar, Server, Sharding, Target, Tensor, TensorView, Typespec, bf16,
+    container, f16, files, limits, server,
+};
+pub use exla_defn::{
+    Axes, Axis, Expr, INFER, Jit, JitCall, KeepDims, LazyTransfers, Lowered, Operand, Tracing,
+    UsedInput, custom_gradient, grad, ops, value_and_grad, value_and_grad_with_aux, zip_leaves,
+};
+pub use exla_derive::Container;
+pub use exla_hooks::{
+    BackgroundCallback, Call, Callback, HookCall, HookOutcome, Hooks, Run, WithHooks,
+};
+pub use exla_stream::{Receiver, Sender, Step, Stream, StreamOptions};
+
+/// What most programs need: `use exla::prelude::*;`.
+pub mod prelude {
+    pub use crate::ops::*;
+    pub use crate::{
+        Arguments, BoxError, Buffer, Client, Container, Deferred, Donate, ElementType, Executable,
+        Expr, HookCall, Hooks, INFER, KeepDims, Lazy, LazyTransfers, Program, Run, Step, Stream,
+        StreamOptions, Tensor, TensorView, Tracing, Typespec, WithHooks, custom_gradient, grad,
+        value_and_grad, value_and_grad_with_aux, zip_leaves,
+    };
+}

@@ -13,11 +13,8 @@ use crate::workspace;
 const HEADERS_WHEEL: &str = "tensorflow-cpu==2.22.0";
 const HEADERS_SHA256: &str = "8650f30f7d78344c8d0169dd3f3e27dc918970c27f74fe6b73c71dd54fe3d73e";
 const INCLUDE: &str = "tensorflow/include";
-const HEADERS: [&str; 3] = [
-    "xla/pjrt/c/pjrt_c_api.h",
-    "xla/pjrt/c/pjrt_c_api_ffi_extension.h",
-    "xla/ffi/api/c_api.h",
-];
+const HEADERS: [&str; 3] =
+    ["xla/pjrt/c/pjrt_c_api.h", "xla/pjrt/c/pjrt_c_api_ffi_extension.h", "xla/ffi/api/c_api.h"];
 const NOTICE: &str = "// Made by `cargo xtask bindgen`. Do not edit.\n\n";
 
 pub fn generate(check: bool) -> Result<()> {
@@ -75,7 +72,11 @@ fn headers() -> Result<PathBuf> {
     }
     let (_download, wheel) = workspace::download_wheel(HEADERS_WHEEL, HEADERS_SHA256)?;
     for header in HEADERS {
-        workspace::extract(&wheel, &format!("{INCLUDE}/{header}"), &include.join(Path::new(header)))?;
+        workspace::extract(
+            &wheel,
+            &format!("{INCLUDE}/{header}"),
+            &include.join(Path::new(header)),
+        )?;
     }
     Ok(include)
 }

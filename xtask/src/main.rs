@@ -1,1 +1,5 @@
-mod bindings; mod workspace; fn main(){bindings::generate(false).unwrap()}
+mod bindings;
+mod workspace;
+fn main() {
+    bindings::generate(false).unwrap()
+}

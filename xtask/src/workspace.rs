@@ -38,7 +38,11 @@ pub fn cargo(arguments: &str) -> Command {
 pub fn run(command: &mut Command) -> Result<()> {
     let name = command.get_program().to_string_lossy().into_owned();
     let status = command.status().with_context(|| format!("cannot start {name}"))?;
-    ensure!(status.success(), "{name} {:?} ended with {status}", command.get_args().collect::<Vec<_>>());
+    ensure!(
+        status.success(),
+        "{name} {:?} ended with {status}",
+        command.get_args().collect::<Vec<_>>()
+    );
     Ok(())
 }
 

@@ -77,7 +77,10 @@ impl DiskCache {
     /// Counts the entries.
     pub fn usage(&self) -> Result<CacheUsage> {
         let entries = self.files(is_entry)?;
-        Ok(CacheUsage { entries: entries.len(), bytes: entries.iter().map(|entry| entry.bytes).sum() })
+        Ok(CacheUsage {
+            entries: entries.len(),
+            bytes: entries.iter().map(|entry| entry.bytes).sum(),
+        })
     }
 
     /// Deletes the entries, and no other file in the folder.
@@ -97,7 +100,9 @@ impl DiskCache {
             total > limit
         }));
         doomed.iter().try_for_each(|entry| match fs::remove_file(&entry.path) {
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(Error::from(error).in_file(&entry.path)),
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                Err(Error::from(error).in_file(&entry.path))
+            }
             _ => Ok(()),
         })
     }
@@ -112,7 +117,11 @@ impl DiskCache {
             let facts = file.metadata().ok().filter(fs::Metadata::is_file)?;
             Some(Entry { used: facts.modified().ok()?, bytes: facts.len(), path: file.path() })
         };
-        Ok(listing.flatten().filter(|file| wanted(&file.file_name().to_string_lossy())).filter_map(entry).collect())
+        Ok(listing
+            .flatten()
+            .filter(|file| wanted(&file.file_name().to_string_lossy()))
+            .filter_map(entry)
+            .collect())
     }
 
     fn path(&self, key: &str) -> PathBuf {
@@ -143,5 +152,6 @@ impl Tier for DiskCache {
 }
 
 fn is_entry(name: &str) -> bool {
-    name.strip_suffix(EXTENSION).is_some_and(|key| key.len() == KEY_LENGTH && hex::decode(key).is_ok())
+    name.strip_suffix(EXTENSION)
+        .is_some_and(|key| key.len() == KEY_LENGTH && hex::decode(key).is_ok())
 }

@@ -71,7 +71,9 @@ impl Caches {
         let mut tiers: Vec<Box<dyn Tier>> = Vec::new();
         tiers.extend(options.disk_cache.map(|cache| Box::new(cache) as _));
         #[cfg(feature = "store")]
-        tiers.extend(options.shared_cache.map(|store| Box::new(crate::store::SharedCache::new(store)) as _));
+        tiers.extend(
+            options.shared_cache.map(|store| Box::new(crate::store::SharedCache::new(store)) as _),
+        );
         Self {
             memory: Slots::new(options.memory_cache),
             tiers,
@@ -85,7 +87,12 @@ impl Caches {
         *self.stats.lock()
     }
 
-    pub fn compile(&self, first: &Device, program: &Program, dump: Option<&Dump<'_>>) -> Result<Executable> {
+    pub fn compile(
+        &self,
+        first: &Device,
+        program: &Program,
+        dump: Option<&Dump<'_>>,
+    ) -> Result<Executable> {
         ensure_may_wait("compile")?;
         let placement = Placement::new(first, program)?;
         let key = placement.key(program);
@@ -94,7 +101,9 @@ impl Caches {
             hit = false;
             match dump.map(|dump| self.load(dump, &placement, program)) {
                 Some(Ok(Some(loaded))) => return Ok(loaded),
-                Some(Err(error)) => tracing::warn!("the dump's native code does not load, so it is compiled again: {error}"),
+                Some(Err(error)) => tracing::warn!(
+                    "the dump's native code does not load, so it is compiled again: {error}"
+                ),
                 _ => {}
             }
             self.fetch_or_compile(&key, &placement, program)
@@ -103,7 +112,12 @@ impl Caches {
         Executable::new(loaded, program.clone())
     }
 
-    fn fetch_or_compile(&self, key: &str, placement: &Placement, program: &Program) -> Result<Arc<Loaded>> {
+    fn fetch_or_compile(
+        &self,
+        key: &str,
+        placement: &Placement,
+        program: &Program,
+    ) -> Result<Arc<Loaded>> {
         for (nearer, tier) in self.tiers.iter().enumerate() {
             let found = tier.get(key).and_then(|entry| {
                 let Some(entry) = entry else { return Ok(None) };
@@ -127,7 +141,12 @@ impl Caches {
         Ok(loaded)
     }
 
-    fn load(&self, dump: &Dump<'_>, placement: &Placement, program: &Program) -> Result<Option<Arc<Loaded>>> {
+    fn load(
+        &self,
+        dump: &Dump<'_>,
+        placement: &Placement,
+        program: &Program,
+    ) -> Result<Option<Arc<Loaded>>> {
         let loaded = dump.load_native(placement, program)?;
         self.stats.lock().loads += usize::from(loaded.is_some());
         Ok(loaded.map(Arc::new))

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::{Flat, Flatten, Leaf, Nested};
 use crate::sync::run_callback;
 use crate::{
-    BoxError, Buffer, Complex32, Complex64, F8E4M3Fn, F8E5M2, Result, Tensor, Typespec, bf16, f16, invalid,
+    BoxError, Buffer, Complex32, Complex64, F8E4M3Fn, F8E5M2, Result, Tensor, Typespec, bf16, f16,
+    invalid,
 };
 
 /// One argument of any kind. Use it for lists that mix kinds: `vec![Argument::from(tensor), ...]`.
@@ -49,7 +50,10 @@ pub struct Deferred {
 
 impl Deferred {
     /// `produce` must return a tensor that fits `spec`. It runs at most once per call.
-    pub fn new(spec: Typespec, produce: impl Fn() -> Result<Tensor, BoxError> + Send + Sync + 'static) -> Self {
+    pub fn new(
+        spec: Typespec,
+        produce: impl Fn() -> Result<Tensor, BoxError> + Send + Sync + 'static,
+    ) -> Self {
         Self { spec, produce: Arc::new(produce) }
     }
 }
@@ -78,7 +82,9 @@ impl Argument {
                 spec.expect(tensor.spec(), closure)?;
                 Ok(tensor)
             }
-            Value::Absent(spec) => invalid!("{} is only the typespec {spec}, but its data is needed", what()),
+            Value::Absent(spec) => {
+                invalid!("{} is only the typespec {spec}, but its data is needed", what())
+            }
         }
     }
 }

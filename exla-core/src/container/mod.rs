@@ -103,7 +103,11 @@ pub trait Source<L>: Sized {
 
     /// Runs `read` one step further down.
     #[inline]
-    fn child<T>(&mut self, segment: Segment<'_>, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    fn child<T>(
+        &mut self,
+        segment: Segment<'_>,
+        read: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         read(self).map_err(|error| within(segment, error))
     }
 }
@@ -111,7 +115,9 @@ pub trait Source<L>: Sized {
 #[cold]
 fn within(segment: Segment<'_>, error: Error) -> Error {
     match error {
-        Error::Container { path, reason } => Error::Container { path: format!("{segment}{path}"), reason },
+        Error::Container { path, reason } => {
+            Error::Container { path: format!("{segment}{path}"), reason }
+        }
         other => other,
     }
 }

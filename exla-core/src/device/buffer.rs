@@ -127,7 +127,8 @@ impl RawBuffer {
     #[inline]
     pub fn upload(device: &Device, tensor: &Tensor, lend: bool) -> Result<Self> {
         let (plugin, spec) = (device.plugin(), tensor.spec());
-        let lent = (lend && tensor.storage().is_shared()).then(|| Box::new(tensor.storage().clone()));
+        let lent =
+            (lend && tensor.storage().is_shared()).then(|| Box::new(tensor.storage().clone()));
         let arguments = sys::PJRT_Client_BufferFromHostBuffer_Args {
             client: device.connection.raw,
             data: tensor.bytes().as_ptr().cast(),
@@ -147,7 +148,10 @@ impl RawBuffer {
         // shared, and `self` holds it until the buffer is ready and destroyed.
         unsafe {
             let done = plugin.call("upload a tensor", arguments)?;
-            plugin.release(sys::PJRT_Event_Destroy_Args { event: done.done_with_host_buffer, ..Default::default() });
+            plugin.release(sys::PJRT_Event_Destroy_Args {
+                event: done.done_with_host_buffer,
+                ..Default::default()
+            });
             Ok(Self { plugin, handle: done.buffer, lent })
         }
     }
@@ -167,7 +171,8 @@ impl RawBuffer {
         const OPERATION: &str = "upload a tensor";
         // SAFETY: the buffer is live, and the event is ours.
         unsafe {
-            let ready = sys::PJRT_Buffer_ReadyEvent_Args { buffer: self.handle, ..Default::default() };
+            let ready =
+                sys::PJRT_Buffer_ReadyEvent_Args { buffer: self.handle, ..Default::default() };
             self.plugin.finish(OPERATION, self.plugin.call(OPERATION, ready)?.event)
         }
     }
@@ -175,7 +180,10 @@ impl RawBuffer {
     /// `ToHostBuffer` goes through a thread pool on CPU, which costs three times a whole run.
     #[inline]
     fn read_in_place(&self, bytes: &mut [u8]) -> Result<()> {
-        let arguments = sys::PJRT_Buffer_OpaqueDeviceMemoryDataPointer_Args { buffer: self.handle, ..Default::default() };
+        let arguments = sys::PJRT_Buffer_OpaqueDeviceMemoryDataPointer_Args {
+            buffer: self.handle,
+            ..Default::default()
+        };
         // SAFETY: the buffer is ready, dense and of this size. It cannot be donated meanwhile,
         // because only a buffer with no other holder is.
         unsafe {
@@ -220,6 +228,11 @@ impl Drop for RawBuffer {
             let _ = self.wait();
         }
         // SAFETY: only `self` holds the handle, and its holder keeps the client alive.
-        unsafe { self.plugin.release(sys::PJRT_Buffer_Destroy_Args { buffer: self.handle, ..Default::default() }) }
+        unsafe {
+            self.plugin.release(sys::PJRT_Buffer_Destroy_Args {
+                buffer: self.handle,
+                ..Default::default()
+            })
+        }
     }
 }

@@ -55,22 +55,42 @@ impl Connection {
         // SAFETY: the options and their names outlive the call.
         let client = unsafe { plugin.call(OPERATION, arguments) }?.client;
         let (platform, platform_version) = Default::default();
-        let mut connection = Self { plugin, raw: client, platform, platform_version, is_cpu: false, devices: Vec::new() };
+        let mut connection = Self {
+            plugin,
+            raw: client,
+            platform,
+            platform_version,
+            is_cpu: false,
+            devices: Vec::new(),
+        };
 
         // SAFETY: the client is live, and owns the texts and the list, which are copied at once.
         unsafe {
-            let name = plugin.call(OPERATION, sys::PJRT_Client_PlatformName_Args { client, ..Default::default() })?;
+            let name = plugin.call(
+                OPERATION,
+                sys::PJRT_Client_PlatformName_Args { client, ..Default::default() },
+            )?;
             connection.platform = text(name.platform_name, name.platform_name_size).to_lowercase();
             connection.is_cpu = connection.platform == "cpu";
-            let version = plugin.call(OPERATION, sys::PJRT_Client_PlatformVersion_Args { client, ..Default::default() })?;
-            connection.platform_version = text(version.platform_version, version.platform_version_size);
-            let list = plugin.call(OPERATION, sys::PJRT_Client_AddressableDevices_Args { client, ..Default::default() })?;
+            let version = plugin.call(
+                OPERATION,
+                sys::PJRT_Client_PlatformVersion_Args { client, ..Default::default() },
+            )?;
+            connection.platform_version =
+                text(version.platform_version, version.platform_version_size);
+            let list = plugin.call(
+                OPERATION,
+                sys::PJRT_Client_AddressableDevices_Args { client, ..Default::default() },
+            )?;
             for &device in slice(list.addressable_devices, list.num_addressable_devices) {
                 connection.devices.push(connection.describe(device)?);
             }
         }
         if connection.devices.is_empty() {
-            return Err(Error::Plugin { path: plugin.path().into(), reason: "it has no devices".into() });
+            return Err(Error::Plugin {
+                path: plugin.path().into(),
+                reason: "it has no devices".into(),
+            });
         }
         Ok(connection)
     }
@@ -81,19 +101,41 @@ impl Connection {
         let plugin = self.plugin;
         // SAFETY: the device is live, and owns its description and the text in it.
         unsafe {
-            let device_description =
-                plugin.call(OPERATION, sys::PJRT_Device_GetDescription_Args { device, ..Default::default() })?.device_description;
-            let id = plugin.call(OPERATION, sys::PJRT_DeviceDescription_Id_Args { device_description, ..Default::default() })?;
-            let kind = plugin.call(OPERATION, sys::PJRT_DeviceDescription_Kind_Args { device_description, ..Default::default() })?;
-            let hardware = plugin.call(OPERATION, sys::PJRT_Device_LocalHardwareId_Args { device, ..Default::default() })?;
+            let device_description = plugin
+                .call(
+                    OPERATION,
+                    sys::PJRT_Device_GetDescription_Args { device, ..Default::default() },
+                )?
+                .device_description;
+            let id = plugin.call(
+                OPERATION,
+                sys::PJRT_DeviceDescription_Id_Args { device_description, ..Default::default() },
+            )?;
+            let kind = plugin.call(
+                OPERATION,
+                sys::PJRT_DeviceDescription_Kind_Args { device_description, ..Default::default() },
+            )?;
+            let hardware = plugin.call(
+                OPERATION,
+                sys::PJRT_Device_LocalHardwareId_Args { device, ..Default::default() },
+            )?;
             let ordinal = hardware.local_hardware_id.max(0) as usize;
             Ok(DeviceState {
                 raw: device,
-                memory: plugin.call(OPERATION, sys::PJRT_Device_DefaultMemory_Args { device, ..Default::default() })?.memory,
+                memory: plugin
+                    .call(
+                        OPERATION,
+                        sys::PJRT_Device_DefaultMemory_Args { device, ..Default::default() },
+                    )?
+                    .memory,
                 global_id: id.id.into(),
                 ordinal,
                 kind: text(kind.device_kind, kind.device_kind_size),
-                lock: if self.is_cpu { Arc::default() } else { accelerator_lock(&self.platform, ordinal) },
+                lock: if self.is_cpu {
+                    Arc::default()
+                } else {
+                    accelerator_lock(&self.platform, ordinal)
+                },
                 buffer_bytes: AtomicUsize::new(0),
                 locals: Mutex::default(),
             })
@@ -106,7 +148,10 @@ impl Drop for Connection {
         // Staging memory must go while the client's CUDA context is there.
         self.devices.clear();
         // SAFETY: every buffer and executable holds this connection, so none is left.
-        unsafe { self.plugin.release(sys::PJRT_Client_Destroy_Args { client: self.raw, ..Default::default() }) }
+        unsafe {
+            self.plugin
+                .release(sys::PJRT_Client_Destroy_Args { client: self.raw, ..Default::default() })
+        }
     }
 }
 

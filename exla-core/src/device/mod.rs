@@ -53,7 +53,8 @@ impl Device {
 
     /// The memory in use now.
     pub fn memory_usage(&self) -> MemoryUsage {
-        let arguments = sys::PJRT_Device_MemoryStats_Args { device: self.state().raw, ..Default::default() };
+        let arguments =
+            sys::PJRT_Device_MemoryStats_Args { device: self.state().raw, ..Default::default() };
         // SAFETY: the connection keeps the device alive.
         let stats = (!self.is_cpu()).then(|| unsafe { self.plugin().api().call(arguments) });
         match stats {
@@ -61,7 +62,10 @@ impl Device {
                 bytes_in_use: stats.bytes_in_use as usize,
                 bytes_limit: stats.bytes_limit_is_set.then_some(stats.bytes_limit as usize),
             },
-            _ => MemoryUsage { bytes_in_use: self.state().buffer_bytes.load(Relaxed), bytes_limit: None },
+            _ => MemoryUsage {
+                bytes_in_use: self.state().buffer_bytes.load(Relaxed),
+                bytes_limit: None,
+            },
         }
     }
 

@@ -82,15 +82,21 @@ impl Client {
         let dump = Dump::parse(dump)?;
         let (program, first) = (dump.program()?, dump.header.device);
         let devices = self.devices();
-        let fits = first.saturating_add(program.replicas().saturating_mul(program.partitions())) <= devices.len();
-        let device = devices.get(first).filter(|_| fits && !self.device_is_chosen).unwrap_or(self.device());
+        let fits = first.saturating_add(program.replicas().saturating_mul(program.partitions()))
+            <= devices.len();
+        let device =
+            devices.get(first).filter(|_| fits && !self.device_is_chosen).unwrap_or(self.device());
         self.caches.compile(device, &program, Some(&dump))
     }
 
     /// Loads a dump, or compiles StableHLO text or bytecode, whichever the file holds.
     pub fn load_file(&self, path: impl AsRef<Path>) -> Result<Executable> {
         let load = |bytes: Vec<u8>| {
-            if Executable::is_dump(&bytes) { self.load(&bytes) } else { self.compile(&Program::from_bytes(&bytes)?) }
+            if Executable::is_dump(&bytes) {
+                self.load(&bytes)
+            } else {
+                self.compile(&Program::from_bytes(&bytes)?)
+            }
         };
         read_file(path.as_ref()).and_then(load).map_err(|error| error.in_file(path))
     }
@@ -98,41 +104,51 @@ impl Client {
 
 /// Reads a file that holds a dump or a program, unless it is past the limit for its kind.
 pub fn read_file(path: &Path) -> Result<Vec<u8>> {
-    let limit = |start: &[u8]| if Executable::is_dump(start) { limits::DUMP_BYTES } else { limits::PROGRAM_BYTES };
+    let limit = |start: &[u8]| {
+        if Executable::is_dump(start) { limits::DUMP_BYTES } else { limits::PROGRAM_BYTES }
+    };
     read_limited(path, "bytes in a program or dump", limit)
 }
 
 impl<'a> Dump<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
         let damaged = |how: &str| Error::Dump(format!("the dump is cut off or damaged: {how}"));
-        let rest = bytes.strip_prefix(MAGIC).ok_or_else(|| Error::Dump("this is not an exla dump".into()))?;
-        let (version, rest) = rest.split_first_chunk().ok_or_else(|| damaged("it has no version"))?;
+        let rest = bytes
+            .strip_prefix(MAGIC)
+            .ok_or_else(|| Error::Dump("this is not an exla dump".into()))?;
+        let (version, rest) =
+            rest.split_first_chunk().ok_or_else(|| damaged("it has no version"))?;
         let version = u32::from_le_bytes(*version);
         if version != VERSION {
             return Err(Error::Dump(format!(
                 "the dump has format version {version}, and this release reads version {VERSION}; it comes from a later release, or is damaged"
             )));
         }
-        let (mut sections, checksum) = rest.split_last_chunk::<CHECKSUM_BYTES>().ok_or_else(|| damaged("it has no checksum"))?;
+        let (mut sections, checksum) = rest
+            .split_last_chunk::<CHECKSUM_BYTES>()
+            .ok_or_else(|| damaged("it has no checksum"))?;
         if Sha256::digest(&bytes[..bytes.len() - CHECKSUM_BYTES])[..] != checksum[..] {
             return Err(damaged("its checksum does not match"));
         }
         let mut section = || {
             let (length, rest) = sections.split_first_chunk()?;
-            let (section, rest) = rest.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
+            let (section, rest) =
+                rest.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
             sections = rest;
             Some(section)
         };
         let (Some(header), Some(code), Some(native)) = (section(), section(), section()) else {
             return Err(damaged("a section runs past its end"));
         };
-        let header = serde_json::from_slice(header).map_err(|error| damaged(&format!("its header: {error}")))?;
+        let header = serde_json::from_slice(header)
+            .map_err(|error| damaged(&format!("its header: {error}")))?;
         Ok(Self { header, code, native })
     }
 
     /// Loads the native code, if it is this very program, compiled for this very target.
     pub fn load_native(&self, placement: &Placement, program: &Program) -> Result<Option<Loaded>> {
-        let complete = !self.native.is_empty() && self.header.compiled.is_some() == Discovered::is_needed_for(program);
+        let complete = !self.native.is_empty()
+            && self.header.compiled.is_some() == Discovered::is_needed_for(program);
         if !complete || self.header.target != placement.target || self.code != program.code() {
             return Ok(None);
         }

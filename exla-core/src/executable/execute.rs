@@ -30,25 +30,40 @@ impl Executable {
     #[inline]
     pub fn prepare(&self, lists: &mut [ArgumentList]) -> Result<()> {
         ensure_may_wait("run a program")?;
-        Error::check_count("argument lists, one for each replica or partition", self.devices().len(), lists.len())?;
+        Error::check_count(
+            "argument lists, one for each replica or partition",
+            self.devices().len(),
+            lists.len(),
+        )?;
         let parameters = &self.signature().parameters;
         for (list, device) in lists.iter_mut().zip(self.devices()) {
             Error::check_count("arguments", parameters.len(), list.len())?;
-            for (index, ((argument, parameter), sharding)) in list.iter_mut().zip(parameters).zip(&self.0.arguments).enumerate() {
+            for (index, ((argument, parameter), sharding)) in
+                list.iter_mut().zip(parameters).zip(&self.0.arguments).enumerate()
+            {
                 let what = || parameter.describe("argument", index);
                 sharding.shard().expect(argument.spec(), what)?;
                 let must_fetch = match (&argument.value, parameter.delivery) {
-                    (_, Delivery::Unused) | (Value::Host(_), _) | (Value::Deferred(_), Delivery::Lazy) => false,
+                    (_, Delivery::Unused)
+                    | (Value::Host(_), _)
+                    | (Value::Deferred(_), Delivery::Lazy) => false,
                     // Reading a GPU's buffer waits for that GPU, which a running program must not.
                     (Value::Device(buffer), Delivery::Lazy) => !buffer.device().is_cpu(),
                     (Value::Device(buffer), _) if buffer.device() == device => {
                         if argument.donated && buffer.is_shared() {
-                            invalid!("{} is donated, but the buffer is still held elsewhere: as a clone, through a reference, or as another argument", what());
+                            invalid!(
+                                "{} is donated, but the buffer is still held elsewhere: as a clone, through a reference, or as another argument",
+                                what()
+                            );
                         }
                         false
                     }
                     (Value::Device(buffer), _) if buffer.device().shares_client_with(device) => {
-                        return Err(Error::WrongDevice { what: what(), expected: device.id, found: buffer.device().id });
+                        return Err(Error::WrongDevice {
+                            what: what(),
+                            expected: device.id,
+                            found: buffer.device().id,
+                        });
                     }
                     _ => true,
                 };
@@ -66,7 +81,11 @@ impl Executable {
     /// `lists` has passed [`prepare`](Self::prepare), and the donated buffers in it are not used again.
     #[doc(hidden)]
     #[inline]
-    pub unsafe fn execute(&self, lists: &[ArgumentList], handler: Option<&dyn Handler>) -> Result<ResultList> {
+    pub unsafe fn execute(
+        &self,
+        lists: &[ArgumentList],
+        handler: Option<&dyn Handler>,
+    ) -> Result<ResultList> {
         let mut turns: SmallVec<[Turn<'_>; 1]> = SmallVec::new();
         for device in self.devices() {
             turns.push(device.turn("run a program")?);
@@ -80,7 +99,11 @@ impl Executable {
     /// # Safety
     /// As for [`execute`](Self::execute).
     #[doc(hidden)]
-    pub unsafe fn execute_in_turn(&self, lists: &[ArgumentList], handler: Option<&dyn Handler>) -> Result<ResultList> {
+    pub unsafe fn execute_in_turn(
+        &self,
+        lists: &[ArgumentList],
+        handler: Option<&dyn Handler>,
+    ) -> Result<ResultList> {
         let _span = tracing::trace_span!("run").entered();
         let (loaded, parameters) = (&*self.0.loaded, &self.signature().parameters);
         let plugin = loaded.plugin();
@@ -88,11 +111,16 @@ impl Executable {
         let mut operands = Handles::with_capacity(parameters.len() * lists.len());
         let mut undonated: SmallVec<[i64; 4]> = SmallVec::new();
         for (list, device) in lists.iter().zip(&loaded.devices) {
-            let passed = list.iter().zip(parameters).filter(|(_, parameter)| parameter.delivery == Delivery::Operand);
+            let passed = list
+                .iter()
+                .zip(parameters)
+                .filter(|(_, parameter)| parameter.delivery == Delivery::Operand);
             for (position, (argument, parameter)) in passed.enumerate() {
                 match &argument.value {
                     Value::Device(buffer) => {
-                        if parameter.donatable && !(argument.donated && buffer.raw().may_be_overwritten()) {
+                        if parameter.donatable
+                            && !(argument.donated && buffer.raw().may_be_overwritten())
+                        {
                             undonated.push(position as i64);
                         }
                         operands.push(buffer.raw().handle());
@@ -107,7 +135,8 @@ impl Executable {
             }
         }
 
-        let context = handler.as_ref().map(|handler| RunContext::new(plugin, handler)).transpose()?;
+        let context =
+            handler.as_ref().map(|handler| RunContext::new(plugin, handler)).transpose()?;
         let mut options = sys::PJRT_ExecuteOptions {
             struct_size: sys::PJRT_ExecuteOptions_STRUCT_SIZE as usize,
             non_donatable_input_indices: undonated.as_ptr(),
@@ -118,7 +147,8 @@ impl Executable {
         let (count, operand_count) = (lists.len(), operands.len() / lists.len());
         let mut outputs: Handles = smallvec![ptr::null_mut(); loaded.result_count * count];
         let mut events: SmallVec<[*mut sys::PJRT_Event; 1]> = smallvec![ptr::null_mut(); count];
-        let (mut operand_rows, mut output_rows) = (SmallVec::<[_; 1]>::new(), SmallVec::<[_; 1]>::new());
+        let (mut operand_rows, mut output_rows) =
+            (SmallVec::<[_; 1]>::new(), SmallVec::<[_; 1]>::new());
         let first_output = outputs.as_mut_ptr();
         for row in 0..count {
             operand_rows.push(operands.as_ptr().wrapping_add(row * operand_count));
@@ -146,7 +176,9 @@ impl Executable {
         };
         let mut results = ResultList::with_capacity(outputs.len());
         for (row, device) in loaded.devices.iter().enumerate() {
-            for (&handle, sharding) in outputs[row * loaded.result_count..].iter().zip(&self.0.results) {
+            for (&handle, sharding) in
+                outputs[row * loaded.result_count..].iter().zip(&self.0.results)
+            {
                 // SAFETY: `Execute` succeeded, so each output is a buffer that we own, failed or not.
                 let raw = unsafe { RawBuffer::adopt(plugin, handle) };
                 results.push(Buffer::new(raw, sharding.shard().clone(), device.clone()));

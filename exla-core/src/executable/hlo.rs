@@ -23,28 +23,47 @@ impl Discovered {
     }
 
     pub fn from_hlo(bytes: &[u8], program: &Program) -> Result<Self> {
-        let unreadable = || Error::Program("the plugin's description of the compiled program is unreadable".into());
-        let module = proto::ModuleWithConfig::decode(bytes).ok().and_then(|all| all.module).ok_or_else(unreadable)?;
+        let unreadable = || {
+            Error::Program("the plugin's description of the compiled program is unreadable".into())
+        };
+        let module = proto::ModuleWithConfig::decode(bytes)
+            .ok()
+            .and_then(|all| all.module)
+            .ok_or_else(unreadable)?;
         let shape = module.shape.as_ref().ok_or_else(unreadable)?;
         let result = shape.result.as_ref().ok_or_else(unreadable)?;
-        let result_shapes = if result.element == proto::TUPLE_TYPE { &result.tuple[..] } else { std::slice::from_ref(result) };
+        let result_shapes = if result.element == proto::TUPLE_TYPE {
+            &result.tuple[..]
+        } else {
+            std::slice::from_ref(result)
+        };
         let result_shardings = match &module.result_sharding {
             Some(sharding) if sharding.kind == proto::TUPLE_SHARDING => &sharding.tuple[..],
             other => other.as_slice(),
         };
         let declared = program.signature().cloned().unwrap_or_default();
-        let shardings = |shapes: &[proto::Shape], shardings: &[proto::OpSharding], declared: Vec<&Typespec>| {
-            let one = |(index, shape)| {
-                Sharding::from_hlo(shardings.get(index), &typespec(shape)?, declared.get(index).copied(), program.partitions())
+        let shardings =
+            |shapes: &[proto::Shape], shardings: &[proto::OpSharding], declared: Vec<&Typespec>| {
+                let one = |(index, shape)| {
+                    Sharding::from_hlo(
+                        shardings.get(index),
+                        &typespec(shape)?,
+                        declared.get(index).copied(),
+                        program.partitions(),
+                    )
+                };
+                shapes.iter().enumerate().map(one).collect::<Result<Vec<_>>>()
             };
-            shapes.iter().enumerate().map(one).collect::<Result<Vec<_>>>()
-        };
         let declared_operands = declared.operands().map(|parameter| &parameter.spec).collect();
-        let operands = shardings(&shape.parameters, &module.parameter_shardings, declared_operands)?;
-        let results = shardings(result_shapes, result_shardings, declared.results.iter().collect())?;
+        let operands =
+            shardings(&shape.parameters, &module.parameter_shardings, declared_operands)?;
+        let results =
+            shardings(result_shapes, result_shardings, declared.results.iter().collect())?;
 
-        let mut parameters: Vec<_> = operands.iter().map(|operand| Parameter::new(None, operand.whole().clone())).collect();
-        let aliased = module.aliases.iter().flat_map(|all| &all.entries).map(|alias| alias.parameter);
+        let mut parameters: Vec<_> =
+            operands.iter().map(|operand| Parameter::new(None, operand.whole().clone())).collect();
+        let aliased =
+            module.aliases.iter().flat_map(|all| &all.entries).map(|alias| alias.parameter);
         let donors = module.donors.iter().flat_map(|all| &all.entries).map(|donor| donor.parameter);
         for number in aliased.chain(donors) {
             parameters.get_mut(number as usize).ok_or_else(unreadable)?.donatable = true;
@@ -53,17 +72,28 @@ impl Discovered {
         for computation in &module.computations {
             for instruction in &computation.instructions {
                 if instruction.custom_call_target == HOOK_TARGET {
-                    hooks.extend(hook_name_in(&String::from_utf8_lossy(&instruction.backend_config)));
+                    hooks.extend(hook_name_in(&String::from_utf8_lossy(
+                        &instruction.backend_config,
+                    )));
                 } else if instruction.opcode == "parameter" && computation.id == module.entry_id {
-                    let name = instruction.metadata.as_ref().map(|metadata| String::from_utf8_lossy(&metadata.op_name));
-                    parameters.get_mut(instruction.parameter_number as usize).ok_or_else(unreadable)?.name =
+                    let name = instruction
+                        .metadata
+                        .as_ref()
+                        .map(|metadata| String::from_utf8_lossy(&metadata.op_name));
+                    parameters
+                        .get_mut(instruction.parameter_number as usize)
+                        .ok_or_else(unreadable)?
+                        .name =
                         name.filter(|name| !name.is_empty()).map(|name| name.replace("\\'", "'"));
                 } else if matches!(&*instruction.opcode, "infeed" | "outfeed") {
                     return Err(Error::Program(crate::program::NO_FEEDS.into()));
                 }
             }
         }
-        let signature = Signature::new(parameters, results.iter().map(|result| result.whole().clone()).collect());
+        let signature = Signature::new(
+            parameters,
+            results.iter().map(|result| result.whole().clone()).collect(),
+        );
         Ok(Self { signature, operands, results, hooks })
     }
 }
@@ -71,14 +101,19 @@ impl Discovered {
 fn typespec(shape: &proto::Shape) -> Result<Typespec> {
     let refuse = |reason: &str| Err(Error::Program(reason.into()));
     let Some(element) = ElementType::from_primitive(shape.element) else {
-        return refuse("`@main` takes or returns a token, a tuple, or an element type that is not supported");
+        return refuse(
+            "`@main` takes or returns a token, a tuple, or an element type that is not supported",
+        );
     };
     if shape.is_dynamic.contains(&true) {
         return refuse(crate::program::SYMBOLIC_SHAPES);
     }
     if shape.layout.as_ref().is_some_and(|layout| !layout.minor_to_major.iter().rev().is_sorted()) {
-        return refuse("`@main` takes or returns a tensor that is not row-major; export it with default layouts, or as text");
+        return refuse(
+            "`@main` takes or returns a tensor that is not row-major; export it with default layouts, or as text",
+        );
     }
-    let spec = Typespec::new(element, shape.dims.iter().map(|&size| size as usize).collect::<Dims>());
+    let spec =
+        Typespec::new(element, shape.dims.iter().map(|&size| size as usize).collect::<Dims>());
     spec.validate().map(|()| spec)
 }

@@ -60,11 +60,21 @@ impl Loaded {
                 ..Default::default()
             };
             // SAFETY: the plugin only reads the code and the options, and the executable is ours.
-            unsafe { Self::adopt(device.plugin().call("compile", arguments).map_err(tidy)?.executable, placement) }
+            unsafe {
+                Self::adopt(
+                    device.plugin().call("compile", arguments).map_err(tidy)?.executable,
+                    placement,
+                )
+            }
         };
         let mut loaded = std::thread::scope(|scope| {
-            let thread = std::thread::Builder::new().name("exla-compile".into()).stack_size(COMPILER_STACK_BYTES);
-            thread.spawn_scoped(scope, compile)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            let thread = std::thread::Builder::new()
+                .name("exla-compile".into())
+                .stack_size(COMPILER_STACK_BYTES);
+            thread
+                .spawn_scoped(scope, compile)?
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })?;
         if Discovered::is_needed_for(program) {
             loaded.discovered = Some(Discovered::from_hlo(&loaded.optimized_hlo()?, program)?);
@@ -89,19 +99,27 @@ impl Loaded {
             ..Default::default()
         };
         // SAFETY: this plugin wrote the bytes for this target, and the executable is ours.
-        let mut loaded = unsafe { Self::adopt(device.plugin().call("load an executable", arguments)?.loaded_executable, placement) }?;
+        let mut loaded = unsafe {
+            Self::adopt(
+                device.plugin().call("load an executable", arguments)?.loaded_executable,
+                placement,
+            )
+        }?;
         loaded.discovered = discovered;
         Ok(loaded)
     }
 
     pub fn serialize(&self) -> Result<Vec<u8>> {
         self.inspect(|plugin, executable| {
-            let arguments = sys::PJRT_Executable_Serialize_Args { executable, ..Default::default() };
+            let arguments =
+                sys::PJRT_Executable_Serialize_Args { executable, ..Default::default() };
             // SAFETY: the bytes are copied before their owner is deleted.
             unsafe {
                 let made = plugin.call("serialize an executable", arguments)?;
-                let bytes = slice(made.serialized_bytes.cast::<u8>(), made.serialized_bytes_size).to_vec();
-                made.serialized_executable_deleter.inspect(|delete| delete(made.serialized_executable));
+                let bytes =
+                    slice(made.serialized_bytes.cast::<u8>(), made.serialized_bytes_size).to_vec();
+                made.serialized_executable_deleter
+                    .inspect(|delete| delete(made.serialized_executable));
                 Ok(bytes)
             }
         })
@@ -109,7 +127,10 @@ impl Loaded {
 
     pub fn memory_plan(&self) -> Result<MemoryPlan> {
         self.inspect(|plugin, executable| {
-            let arguments = sys::PJRT_Executable_GetCompiledMemoryStats_Args { executable, ..Default::default() };
+            let arguments = sys::PJRT_Executable_GetCompiledMemoryStats_Args {
+                executable,
+                ..Default::default()
+            };
             // SAFETY: the executable is live.
             let stats = unsafe { plugin.call("read the memory plan", arguments) }?;
             Ok(MemoryPlan {
@@ -132,7 +153,8 @@ impl Loaded {
         let (devices, target) = (placement.devices.clone(), placement.target.clone());
         let mut loaded = Self { raw, devices, target, discovered: None, result_count: 0 };
         loaded.result_count = loaded.inspect(|plugin, executable| {
-            let arguments = sys::PJRT_Executable_NumOutputs_Args { executable, ..Default::default() };
+            let arguments =
+                sys::PJRT_Executable_NumOutputs_Args { executable, ..Default::default() };
             // SAFETY: the executable is live.
             Ok(unsafe { plugin.call("count the results", arguments) }?.num_outputs)
         })?;
@@ -143,10 +165,20 @@ impl Loaded {
         self.inspect(|plugin, executable| {
             let fetch = |code: *mut u8, code_size| {
                 let struct_size = sys::PJRT_Program_STRUCT_SIZE as usize;
-                let mut program = sys::PJRT_Program { struct_size, code: code.cast(), code_size, ..Default::default() };
-                let arguments = sys::PJRT_Executable_OptimizedProgram_Args { executable, program: &raw mut program, ..Default::default() };
+                let mut program = sys::PJRT_Program {
+                    struct_size,
+                    code: code.cast(),
+                    code_size,
+                    ..Default::default()
+                };
+                let arguments = sys::PJRT_Executable_OptimizedProgram_Args {
+                    executable,
+                    program: &raw mut program,
+                    ..Default::default()
+                };
                 // SAFETY: null asks for the size; otherwise `code` has room for `code_size` bytes.
-                unsafe { plugin.call("read the compiled program", arguments) }.map(|_| program.code_size)
+                unsafe { plugin.call("read the compiled program", arguments) }
+                    .map(|_| program.code_size)
             };
             let mut bytes = vec![0; fetch(std::ptr::null_mut(), 0)?];
             fetch(bytes.as_mut_ptr(), bytes.len())?;
@@ -154,21 +186,30 @@ impl Loaded {
         })
     }
 
-    fn inspect<T>(&self, read: impl FnOnce(Plugin, *mut sys::PJRT_Executable) -> Result<T>) -> Result<T> {
+    fn inspect<T>(
+        &self,
+        read: impl FnOnce(Plugin, *mut sys::PJRT_Executable) -> Result<T>,
+    ) -> Result<T> {
         let plugin = self.plugin();
-        let arguments = sys::PJRT_LoadedExecutable_GetExecutable_Args { loaded_executable: self.raw, ..Default::default() };
+        let arguments = sys::PJRT_LoadedExecutable_GetExecutable_Args {
+            loaded_executable: self.raw,
+            ..Default::default()
+        };
         // SAFETY: the loaded executable is live.
         let executable = unsafe { plugin.call("inspect an executable", arguments) }?.executable;
         let outcome = read(plugin, executable);
         // SAFETY: the call above made this handle for us, and `read` is done with it.
-        unsafe { plugin.release(sys::PJRT_Executable_Destroy_Args { executable, ..Default::default() }) };
+        unsafe {
+            plugin.release(sys::PJRT_Executable_Destroy_Args { executable, ..Default::default() })
+        };
         outcome
     }
 }
 
 impl Drop for Loaded {
     fn drop(&mut self) {
-        let arguments = sys::PJRT_LoadedExecutable_Destroy_Args { executable: self.raw, ..Default::default() };
+        let arguments =
+            sys::PJRT_LoadedExecutable_Destroy_Args { executable: self.raw, ..Default::default() };
         // SAFETY: only `self` holds the handle, and `self.devices` keeps the client alive.
         unsafe { self.plugin().release(arguments) }
     }
@@ -180,7 +221,12 @@ fn prepare<'a>(placement: &'a Placement, program: &Program) -> Result<Vec<Turn<'
     if program.calls_host() {
         crate::ffi::register(connection.plugin, &connection.platform)?;
     }
-    placement.devices.iter().filter(|device| !device.is_cpu()).map(|device| device.turn("compile")).collect()
+    placement
+        .devices
+        .iter()
+        .filter(|device| !device.is_cpu())
+        .map(|device| device.turn("compile"))
+        .collect()
 }
 
 /// MLIR's diagnostics run over many lines and may quote a whole function.
@@ -189,7 +235,8 @@ fn tidy(error: Error) -> Error {
     let Error::Xla { operation, code, message } = error else { return error };
     let first = message.split("note: ").next().unwrap_or_default();
     let mut message = first.split_whitespace().collect::<Vec<_>>().join(" ");
-    message = message.replace("loc(\"-\":", "(line ").replace("-:", "line ").replace("<unknown>:0:", "");
+    message =
+        message.replace("loc(\"-\":", "(line ").replace("-:", "line ").replace("<unknown>:0:", "");
     if message.len() > LONGEST {
         message.truncate(message.floor_char_boundary(LONGEST));
         message.push_str("...");

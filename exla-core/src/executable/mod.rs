@@ -41,24 +41,34 @@ impl Executable {
     pub(crate) fn new(loaded: Arc<Loaded>, program: Program) -> Result<Self> {
         let discovered = loaded.discovered.as_ref();
         let signature = program.signature().or(discovered.map(|found| &found.signature));
-        let signature = signature.cloned().ok_or_else(|| Error::Dump("the dump has no signature".into()))?;
+        let signature =
+            signature.cloned().ok_or_else(|| Error::Dump("the dump has no signature".into()))?;
         // `Execute` writes this many pointers, whatever we believe.
-        Error::check_count("results of the compiled program", signature.results.len(), loaded.result_count)?;
+        Error::check_count(
+            "results of the compiled program",
+            signature.results.len(),
+            loaded.result_count,
+        )?;
 
         let unsharded = |spec| Sharding::unsharded(spec, program.partitions());
         let mut operands = discovered.into_iter().flat_map(|found| found.operands.iter().cloned());
         let arguments = signature.parameters.iter().map(|parameter| {
-            let found = (parameter.delivery == Delivery::Operand).then(|| operands.next()).flatten();
+            let found =
+                (parameter.delivery == Delivery::Operand).then(|| operands.next()).flatten();
             found.unwrap_or_else(|| unsharded(&parameter.spec))
         });
         let arguments = arguments.collect();
-        let results = discovered.map_or_else(|| signature.results.iter().map(unsharded).collect(), |found| found.results.clone());
+        let results = discovered.map_or_else(
+            || signature.results.iter().map(unsharded).collect(),
+            |found| found.results.clone(),
+        );
 
         let traced = program.flags().sites().iter().filter_map(|site| match site {
             Site::Hook(hook) => Some(&hook.name),
             _ => None,
         });
-        let exported = program.exported_hooks().iter().chain(discovered.iter().flat_map(|found| &found.hooks));
+        let exported =
+            program.exported_hooks().iter().chain(discovered.iter().flat_map(|found| &found.hooks));
         let mut hooks: Vec<String> = traced.chain(exported).cloned().collect();
         hooks.sort_unstable();
         hooks.dedup();

@@ -33,7 +33,9 @@ impl Sharding {
         }
         let block = |origin: &Dims| {
             Tensor::filled(self.shard.clone(), |block| {
-                self.rows(origin).for_each(|(whole, shard)| block[shard].copy_from_slice(&tensor.bytes()[whole]));
+                self.rows(origin).for_each(|(whole, shard)| {
+                    block[shard].copy_from_slice(&tensor.bytes()[whole])
+                });
                 Ok(())
             })
         };
@@ -46,14 +48,19 @@ impl Sharding {
         Tensor::filled(self.whole.clone(), |tensor| {
             for (partition, (origin, block)) in self.origins.iter().zip(shards).enumerate() {
                 self.shard.expect(block.spec(), || format!("shard {partition}"))?;
-                self.rows(origin).for_each(|(whole, shard)| tensor[whole].copy_from_slice(&block.bytes()[shard]));
+                self.rows(origin).for_each(|(whole, shard)| {
+                    tensor[whole].copy_from_slice(&block.bytes()[shard])
+                });
             }
             Ok(())
         })
     }
 
     /// The bytes of each row of a block, in the whole tensor and in the block.
-    fn rows(&self, origin: &Dims) -> impl Iterator<Item = (std::ops::Range<usize>, std::ops::Range<usize>)> {
+    fn rows(
+        &self,
+        origin: &Dims,
+    ) -> impl Iterator<Item = (std::ops::Range<usize>, std::ops::Range<usize>)> {
         let size = self.shard.element().size();
         let row = self.shard.dims().last().copied().unwrap_or(1);
         (0..self.shard.element_count()).step_by(row.max(1)).map(move |first| {
@@ -79,18 +86,28 @@ impl Sharding {
         let mut result = Self::unsharded(shard, partitions);
         match sharding.filter(|sharding| sharding.kind != proto::REPLICATED_SHARDING) {
             None => {}
-            Some(sharding) if sharding.kind == proto::TILED_SHARDING && sharding.tiles.len() >= shard.rank() => {
+            Some(sharding)
+                if sharding.kind == proto::TILED_SHARDING
+                    && sharding.tiles.len() >= shard.rank() =>
+            {
                 // Tile axes past the tensor's own count copies.
                 let tiles: Dims = sharding.tiles.iter().map(|&count| count as usize).collect();
                 for (tile, partition) in partitions_by_tile(sharding).into_iter().enumerate() {
                     if let Some(origin) = result.origins.get_mut(partition) {
-                        *origin = unravel(tile, &tiles).iter().zip(shard.dims()).map(|(at, size)| at * size).collect();
+                        *origin = unravel(tile, &tiles)
+                            .iter()
+                            .zip(shard.dims())
+                            .map(|(at, size)| at * size)
+                            .collect();
                     }
                 }
-                let dims: Dims = shard.dims().iter().zip(&tiles).map(|(size, count)| size * count).collect();
+                let dims: Dims =
+                    shard.dims().iter().zip(&tiles).map(|(size, count)| size * count).collect();
                 result.whole = Typespec::new(shard.element(), dims);
             }
-            Some(_) => invalid!("{shard} has a kind of sharding that is not supported; use tiled or replicated"),
+            Some(_) => invalid!(
+                "{shard} has a kind of sharding that is not supported; use tiled or replicated"
+            ),
         }
         if let Some(declared) = declared {
             if !declared.accepts(&result.whole) {

@@ -39,16 +39,22 @@ impl Placement {
     pub fn new(first: &Device, program: &Program) -> Result<Self> {
         let connection = &first.connection;
         let (replicas, partitions) = (program.replicas(), program.partitions());
-        let (count, available) = (replicas.saturating_mul(partitions), connection.devices.len() - first.id);
+        let (count, available) =
+            (replicas.saturating_mul(partitions), connection.devices.len() - first.id);
         if count == 0 || count > available {
             invalid!(
                 "{replicas} replicas of {partitions} partitions need {count} devices, but it must be from 1 to the {available} that the client has from device {} on",
                 first.id
             );
         }
-        let devices = (first.id..first.id + count).map(|id| Device { id, ..first.clone() }).collect();
+        let devices =
+            (first.id..first.id + count).map(|id| Device { id, ..first.clone() }).collect();
         let of_partition = (0..partitions).map(|partition| proto::ReplicaDevices {
-            ids: (0..replicas).map(|replica| connection.devices[first.id + replica * partitions + partition].global_id).collect(),
+            ids: (0..replicas)
+                .map(|replica| {
+                    connection.devices[first.id + replica * partitions + partition].global_id
+                })
+                .collect(),
         });
         let build = proto::BuildOptions {
             device_ordinal: -1,
@@ -65,7 +71,10 @@ impl Placement {
         let mut overrides = BTreeMap::new();
         if first.is_cpu() {
             // With this on, `max` and `min` lose NaNs, against the StableHLO specification.
-            overrides.insert("xla_cpu_enable_fast_min_max".into(), proto::Override { flag: Some(false) });
+            overrides.insert(
+                "xla_cpu_enable_fast_min_max".into(),
+                proto::Override { flag: Some(false) },
+            );
         }
         let options = proto::CompileOptions { build: Some(build), overrides }.encode_to_vec();
         let target = Target {
@@ -92,11 +101,15 @@ static XLA_FLAGS: LazyLock<String> = LazyLock::new(|| {
 });
 
 static HOST_CPU: LazyLock<String> = LazyLock::new(|| {
-    let lines = std::fs::File::open("/proc/cpuinfo").into_iter().flat_map(|file| BufReader::new(file).lines());
+    let lines = std::fs::File::open("/proc/cpuinfo")
+        .into_iter()
+        .flat_map(|file| BufReader::new(file).lines());
     let first_core = lines.map_while(Result::ok).take_while(|line| !line.is_empty());
     let facts = first_core.filter_map(|line| {
         let (name, value) = line.split_once(':')?;
-        ["model name", "flags", "Features", "CPU part"].contains(&name.trim()).then(|| value.trim().to_owned())
+        ["model name", "flags", "Features", "CPU part"]
+            .contains(&name.trim())
+            .then(|| value.trim().to_owned())
     });
     std::iter::once(std::env::consts::ARCH.to_owned()).chain(facts).collect::<Vec<_>>().join("; ")
 });

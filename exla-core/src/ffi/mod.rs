@@ -64,7 +64,9 @@ impl<'a> CallFrame<'a> {
     pub fn flag(&self) -> Option<u16> {
         // SAFETY: a scalar attribute points at this struct, whose value has the type that it names.
         unsafe {
-            let scalar = &*self.attribute(b"flag", sys::XLA_FFI_AttrType_SCALAR)?.cast::<sys::XLA_FFI_Scalar>();
+            let scalar = &*self
+                .attribute(b"flag", sys::XLA_FFI_AttrType_SCALAR)?
+                .cast::<sys::XLA_FFI_Scalar>();
             (scalar.dtype == sys::XLA_FFI_DataType_U16).then(|| scalar.value.cast::<u16>().read())
         }
     }
@@ -74,7 +76,9 @@ impl<'a> CallFrame<'a> {
     pub fn name(&self) -> Option<&'a [u8]> {
         // SAFETY: a string attribute points at a span that lives for the call.
         unsafe {
-            let span = &*self.attribute(b"name", sys::XLA_FFI_AttrType_STRING)?.cast::<sys::XLA_FFI_ByteSpan>();
+            let span = &*self
+                .attribute(b"name", sys::XLA_FFI_AttrType_STRING)?
+                .cast::<sys::XLA_FFI_ByteSpan>();
             Some(slice(span.ptr.cast(), span.len))
         }
     }
@@ -82,18 +86,25 @@ impl<'a> CallFrame<'a> {
     /// The CUDA stream that the program runs on.
     pub fn stream(&self) -> Option<*mut c_void> {
         let struct_size = sys::XLA_FFI_Stream_Get_Args_STRUCT_SIZE as usize;
-        let mut arguments = sys::XLA_FFI_Stream_Get_Args { struct_size, ctx: self.0.ctx, ..Default::default() };
+        let mut arguments =
+            sys::XLA_FFI_Stream_Get_Args { struct_size, ctx: self.0.ctx, ..Default::default() };
         // SAFETY: FFI 0.1 has this slot, and the context is this call's.
-        unsafe { self.succeeded((*self.0.api).XLA_FFI_Stream_Get?(&raw mut arguments)) }.then_some(arguments.stream)
+        unsafe { self.succeeded((*self.0.api).XLA_FFI_Stream_Get?(&raw mut arguments)) }
+            .then_some(arguments.stream)
     }
 
     /// The hardware id of the device that calls.
     pub fn device_ordinal(&self) -> Option<usize> {
         let struct_size = sys::XLA_FFI_DeviceOrdinal_Get_Args_STRUCT_SIZE as usize;
-        let mut arguments = sys::XLA_FFI_DeviceOrdinal_Get_Args { struct_size, ctx: self.0.ctx, ..Default::default() };
+        let mut arguments = sys::XLA_FFI_DeviceOrdinal_Get_Args {
+            struct_size,
+            ctx: self.0.ctx,
+            ..Default::default()
+        };
         // SAFETY: the slot is read only if the table reaches it, and the context is this call's.
         let found = unsafe {
-            (*self.0.api).struct_size > std::mem::offset_of!(sys::XLA_FFI_Api, XLA_FFI_DeviceOrdinal_Get)
+            (*self.0.api).struct_size
+                > std::mem::offset_of!(sys::XLA_FFI_Api, XLA_FFI_DeviceOrdinal_Get)
                 && self.succeeded((*self.0.api).XLA_FFI_DeviceOrdinal_Get?(&raw mut arguments))
         };
         usize::try_from(arguments.device_ordinal).ok().filter(|_| found)
@@ -105,7 +116,8 @@ impl<'a> CallFrame<'a> {
         // SAFETY: the three arrays have `size` entries, and each name is a span.
         (0..attributes.size as usize).find_map(|index| unsafe {
             let span = &**attributes.names.add(index);
-            let found = *attributes.types.add(index) == kind && slice(span.ptr.cast::<u8>(), span.len) == name;
+            let found = *attributes.types.add(index) == kind
+                && slice(span.ptr.cast::<u8>(), span.len) == name;
             found.then(|| *attributes.attrs.add(index))
         })
     }
@@ -118,7 +130,11 @@ impl<'a> CallFrame<'a> {
         unsafe {
             if let (false, Some(destroy)) = (error.is_null(), (*self.0.api).XLA_FFI_Error_Destroy) {
                 let struct_size = sys::XLA_FFI_Error_Destroy_Args_STRUCT_SIZE as usize;
-                destroy(&mut sys::XLA_FFI_Error_Destroy_Args { struct_size, error, ..Default::default() });
+                destroy(&mut sys::XLA_FFI_Error_Destroy_Args {
+                    struct_size,
+                    error,
+                    ..Default::default()
+                });
             }
         }
         error.is_null()
@@ -135,7 +151,8 @@ impl<'a> CallFrame<'a> {
         };
         // SAFETY: only `RunContext::new` adds data of this type: a reference that outlives the run.
         unsafe {
-            let found = self.succeeded((*self.0.api).XLA_FFI_InvokeContext_Get?(&raw mut arguments));
+            let found =
+                self.succeeded((*self.0.api).XLA_FFI_InvokeContext_Get?(&raw mut arguments));
             found.then(|| *arguments.data.cast::<&dyn Handler>())
         }
     }
@@ -149,7 +166,11 @@ impl<'a> CallFrame<'a> {
             ..Default::default()
         };
         // SAFETY: every FFI has this slot, and it copies the message.
-        unsafe { (*self.0.api).XLA_FFI_Error_Create.map_or(ptr::null_mut(), |create| create(&raw mut arguments)) }
+        unsafe {
+            (*self.0.api)
+                .XLA_FFI_Error_Create
+                .map_or(ptr::null_mut(), |create| create(&raw mut arguments))
+        }
     }
 }
 
@@ -181,7 +202,11 @@ unsafe fn buffers<'a>(list: *mut *mut c_void, len: i64) -> impl Iterator<Item = 
         slice(list, len as usize).iter().filter_map(|buffer| {
             let buffer = &*buffer.cast::<sys::XLA_FFI_Buffer>();
             let element = ElementType::from_primitive(buffer.dtype)?;
-            Some(DeviceSlice { element, dims: slice(buffer.dims, buffer.rank as usize), address: buffer.data.cast() })
+            Some(DeviceSlice {
+                element,
+                dims: slice(buffer.dims, buffer.rank as usize),
+                address: buffer.data.cast(),
+            })
         })
     }
 }

@@ -21,16 +21,22 @@ impl<'a> RunContext<'a> {
         const OPERATION: &str = "make a run's context";
         let add = extension(plugin)?.user_data_add.ok_or_else(|| no_extension(plugin))?;
         // SAFETY: the call has no inputs.
-        let raw = unsafe { plugin.call(OPERATION, sys::PJRT_ExecuteContext_Create_Args::default()) }?.context;
+        let raw =
+            unsafe { plugin.call(OPERATION, sys::PJRT_ExecuteContext_Create_Args::default()) }?
+                .context;
         let context = Self { plugin, raw, handler: PhantomData };
         let mut arguments = sys::PJRT_FFI_UserData_Add_Args {
             struct_size: sys::PJRT_FFI_UserData_Add_Args_STRUCT_SIZE as usize,
             context: raw,
-            user_data: sys::PJRT_FFI_UserData { type_id: CONTEXT_TYPE, data: ptr::from_ref(handler).cast_mut().cast() },
+            user_data: sys::PJRT_FFI_UserData {
+                type_id: CONTEXT_TYPE,
+                data: ptr::from_ref(handler).cast_mut().cast(),
+            },
             ..Default::default()
         };
         // SAFETY: the plugin only stores the pointer, which is borrowed for as long as the context.
-        unsafe { plugin.api().check(add(&raw mut arguments)) }.map_err(|error| plugin.error(OPERATION, error))?;
+        unsafe { plugin.api().check(add(&raw mut arguments)) }
+            .map_err(|error| plugin.error(OPERATION, error))?;
         Ok(context)
     }
 }
@@ -38,7 +44,12 @@ impl<'a> RunContext<'a> {
 impl Drop for RunContext<'_> {
     fn drop(&mut self) {
         // SAFETY: only `self` holds the context, and its run has ended.
-        unsafe { self.plugin.release(sys::PJRT_ExecuteContext_Destroy_Args { context: self.raw, ..Default::default() }) }
+        unsafe {
+            self.plugin.release(sys::PJRT_ExecuteContext_Destroy_Args {
+                context: self.raw,
+                ..Default::default()
+            })
+        }
     }
 }
 
@@ -51,19 +62,28 @@ pub(crate) fn register(plugin: Plugin, platform: &str) -> Result<()> {
         let platform = match platform {
             "cpu" => "Host",
             "cuda" => "CUDA",
-            other => return Err(plugin.unsupported(format!("host transfers on the platform {other}"))),
+            other => {
+                return Err(plugin.unsupported(format!("host transfers on the platform {other}")));
+            }
         };
         let extension = extension(plugin)?;
-        let (register_type, register_handler) =
-            extension.type_register.zip(extension.register_handler).ok_or_else(|| no_extension(plugin))?;
+        let (register_type, register_handler) = extension
+            .type_register
+            .zip(extension.register_handler)
+            .ok_or_else(|| no_extension(plugin))?;
         // SAFETY: what an extension's function returns is an error that we own, or null.
-        let check = |error| unsafe { plugin.api().check(error) }.map_err(|e| plugin.error("register a handler", e));
+        let check = |error| {
+            unsafe { plugin.api().check(error) }.map_err(|e| plugin.error("register a handler", e))
+        };
         let mut arguments = sys::PJRT_FFI_Type_Register_Args {
             struct_size: sys::PJRT_FFI_Type_Register_Args_STRUCT_SIZE as usize,
             type_name: TYPE_NAME.as_ptr().cast(),
             type_name_size: TYPE_NAME.len(),
             type_id: CONTEXT_TYPE,
-            type_info: Box::leak(Box::new(sys::PJRT_FFI_Type_Info { deleter: Some(keep), ..Default::default() })),
+            type_info: Box::leak(Box::new(sys::PJRT_FFI_Type_Info {
+                deleter: Some(keep),
+                ..Default::default()
+            })),
             ..Default::default()
         };
         // SAFETY: the name and the type's description live for good.
@@ -88,7 +108,10 @@ pub(crate) fn register(plugin: Plugin, platform: &str) -> Result<()> {
 
 pub(crate) fn extension(plugin: Plugin) -> Result<sys::PJRT_FFI_Extension> {
     let size = sys::PJRT_FFI_Extension_STRUCT_SIZE as usize;
-    let base = plugin.api().extension(sys::PJRT_Extension_Type_FFI, size).ok_or_else(|| no_extension(plugin))?;
+    let base = plugin
+        .api()
+        .extension(sys::PJRT_Extension_Type_FFI, size)
+        .ok_or_else(|| no_extension(plugin))?;
     // SAFETY: an extension of this type and size is this struct.
     Ok(unsafe { base.cast().read() })
 }

@@ -31,13 +31,21 @@ impl AtomicFile {
             if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
                 return Ok((File::options().write(true).open(path)?, None));
             }
-            let target = if existing.is_some() { fs::canonicalize(path) } else { std::path::absolute(path) }?;
+            let target = if existing.is_some() {
+                fs::canonicalize(path)
+            } else {
+                std::path::absolute(path)
+            }?;
             let folder = target.parent().unwrap_or(&target);
             // Names the missing folder's file, where the temporary file's error would name its own.
             fs::metadata(folder)?;
-            let permissions = existing.map_or(Permissions::from_mode(0o666), |existing| existing.permissions());
-            let (file, temporary) =
-                tempfile::Builder::new().prefix(PARTIAL_PREFIX).permissions(permissions).tempfile_in(folder)?.into_parts();
+            let permissions =
+                existing.map_or(Permissions::from_mode(0o666), |existing| existing.permissions());
+            let (file, temporary) = tempfile::Builder::new()
+                .prefix(PARTIAL_PREFIX)
+                .permissions(permissions)
+                .tempfile_in(folder)?
+                .into_parts();
             Ok((file, Some((temporary, target))))
         };
         let (file, rename) = open().map_err(|error| Error::from(error).in_file(path))?;
@@ -54,7 +62,10 @@ impl AtomicFile {
         self.finish_with(|_| Ok(()))
     }
 
-    pub(crate) fn finish_with(mut self, write: impl FnOnce(&mut BufWriter<File>) -> Result<()>) -> Result<()> {
+    pub(crate) fn finish_with(
+        mut self,
+        write: impl FnOnce(&mut BufWriter<File>) -> Result<()>,
+    ) -> Result<()> {
         let finish = || -> Result<()> {
             write(&mut self.file)?;
             self.file.flush()?;

@@ -22,11 +22,17 @@ pub fn load_group(paths: &[PathBuf], parameters: &[Parameter], noun: &str) -> Re
     fill_positions(&files, &mut places, noun)?;
     let missing = (places.iter().zip(parameters).enumerate())
         .filter(|(_, (place, _))| place.is_none())
-        .map(|(index, (_, parameter))| format!("{} of {}", parameter.describe(noun, index), parameter.spec));
+        .map(|(index, (_, parameter))| {
+            format!("{} of {}", parameter.describe(noun, index), parameter.spec)
+        });
     if places.contains(&None) {
         let offered = match paths {
             [] => "no file was given".into(),
-            _ => format!("the keys in {} are {}", file_names(&files), listing(files.iter().flat_map(TensorFile::keys))),
+            _ => format!(
+                "the keys in {} are {}",
+                file_names(&files),
+                listing(files.iter().flat_map(TensorFile::keys))
+            ),
         };
         invalid!("there is no tensor for {}; {offered}", listing(missing));
     }
@@ -36,7 +42,11 @@ pub fn load_group(paths: &[PathBuf], parameters: &[Parameter], noun: &str) -> Re
     places.into_iter().flatten().zip(parameters).enumerate().map(read).collect()
 }
 
-fn match_names(files: &[TensorFile], parameters: &[Parameter], noun: &str) -> Result<Vec<Option<Place>>> {
+fn match_names(
+    files: &[TensorFile],
+    parameters: &[Parameter],
+    noun: &str,
+) -> Result<Vec<Option<Place>>> {
     let (mut whole, mut short) = (HashMap::<_, Vec<usize>>::new(), HashMap::<_, Vec<usize>>::new());
     for (index, parameter) in parameters.iter().enumerate() {
         let parts = parts(parameter.name.as_deref().unwrap_or_default());
@@ -51,15 +61,27 @@ fn match_names(files: &[TensorFile], parameters: &[Parameter], noun: &str) -> Re
         for key in file.keys().filter(|key| position(key).is_none()) {
             let parts = parts(key);
             let path = file.path().display();
-            match whole.get(&parts).or(short.get(&parts)).filter(|_| !parts.is_empty()).map(Vec::as_slice) {
+            match whole
+                .get(&parts)
+                .or(short.get(&parts))
+                .filter(|_| !parts.is_empty())
+                .map(Vec::as_slice)
+            {
                 None => {}
                 Some([index]) => {
-                    if let Some((other_file, other)) = places[*index].replace((number, key.into())) {
+                    if let Some((other_file, other)) = places[*index].replace((number, key.into()))
+                    {
                         let other_path = files[other_file].path().display();
-                        invalid!("{} is ambiguous: both {other:?} in {other_path} and {key:?} in {path} fit it", describe(index));
+                        invalid!(
+                            "{} is ambiguous: both {other:?} in {other_path} and {key:?} in {path} fit it",
+                            describe(index)
+                        );
                     }
                 }
-                Some(several) => invalid!("{path}: the key {key:?} is ambiguous: it fits {}", listing(several.iter().map(describe))),
+                Some(several) => invalid!(
+                    "{path}: the key {key:?} is ambiguous: it fits {}",
+                    listing(several.iter().map(describe))
+                ),
             }
         }
     }
@@ -71,7 +93,8 @@ fn fill_positions(files: &[TensorFile], places: &mut [Option<Place>], noun: &str
     let mut open = places.iter_mut().enumerate().filter(|(_, place)| place.is_none());
     let mut offset = 0;
     for (number, file) in files.iter().enumerate() {
-        let mut keys: Vec<(usize, &str)> = file.keys().filter_map(|key| Some((position(key)?, key))).collect();
+        let mut keys: Vec<(usize, &str)> =
+            file.keys().filter_map(|key| Some((position(key)?, key))).collect();
         keys.sort_unstable();
         for (rank, &(position, key)) in keys.iter().enumerate() {
             let Some((index, place)) = open.next() else {
@@ -82,7 +105,10 @@ fn fill_positions(files: &[TensorFile], places: &mut [Option<Place>], noun: &str
             };
             // Numbers may skip only the positions that names or earlier files have filled.
             if position != rank && position != index && offset + position != index {
-                invalid!("{}: it has {key}, but no arr_{rank} for {noun} {index}", file.path().display());
+                invalid!(
+                    "{}: it has {key}, but no arr_{rank} for {noun} {index}",
+                    file.path().display()
+                );
             }
             *place = Some((number, key.into()));
         }

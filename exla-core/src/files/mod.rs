@@ -22,7 +22,11 @@ pub use write::{TensorWriter, save};
 use crate::{Result, limits};
 
 /// Reads a whole file. `limit` sees its first bytes, and says how long it may be.
-pub(crate) fn read_limited(path: &Path, what: &'static str, limit: impl FnOnce(&[u8]) -> u64) -> Result<Vec<u8>> {
+pub(crate) fn read_limited(
+    path: &Path,
+    what: &'static str,
+    limit: impl FnOnce(&[u8]) -> u64,
+) -> Result<Vec<u8>> {
     let (file, mut bytes) = (File::open(path)?, Vec::new());
     (&file).take(16).read_to_end(&mut bytes)?;
     let limit = limit(&bytes);

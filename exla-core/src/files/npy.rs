@@ -12,8 +12,24 @@ const LONGEST_HEADER: usize = 1 << 16;
 const CODES: [(&str, ElementType); 18] = {
     use ElementType::*;
     [
-        ("b1", Pred), ("i1", S8), ("i2", S16), ("i4", S32), ("i8", S64), ("u1", U8), ("u2", U16), ("u4", U32), ("u8", U64),
-        ("f2", F16), ("f4", F32), ("f8", F64), ("c8", C64), ("c16", C128), ("V2", Bf16), ("V1", F8E4M3Fn), ("V1", F8E5M2), ("f1", F8E5M2),
+        ("b1", Pred),
+        ("i1", S8),
+        ("i2", S16),
+        ("i4", S32),
+        ("i8", S64),
+        ("u1", U8),
+        ("u2", U16),
+        ("u4", U32),
+        ("u8", U64),
+        ("f2", F16),
+        ("f4", F32),
+        ("f8", F64),
+        ("c8", C64),
+        ("c16", C128),
+        ("V2", Bf16),
+        ("V1", F8E4M3Fn),
+        ("V1", F8E5M2),
+        ("f1", F8E5M2),
     ]
 };
 
@@ -29,7 +45,9 @@ impl Header {
         let mut take = |count: usize| {
             let mut bytes = vec![0; count];
             match file.read_exact(&mut bytes) {
-                Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => invalid!("the array is cut off in its header"),
+                Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
+                    invalid!("the array is cut off in its header")
+                }
                 read => Ok(read.map(|()| bytes)?),
             }
         };
@@ -38,13 +56,16 @@ impl Header {
             invalid!("this is not a NumPy array of format 1 to 3");
         }
         let length_bytes = take(if start[6] == 1 { 2 } else { 4 })?;
-        let length = length_bytes.iter().rev().fold(0, |length, &byte| length << 8 | usize::from(byte));
+        let length =
+            length_bytes.iter().rev().fold(0, |length, &byte| length << 8 | usize::from(byte));
         crate::limits::check("bytes in an array's header", length as u64, LONGEST_HEADER as u64)?;
         let header = Self::parse(&String::from_utf8_lossy(&take(length)?), wanted)?;
         let held = size.saturating_sub((start.len() + length_bytes.len() + length) as u64);
         if header.spec.byte_size() as u64 > held {
             let (spec, claimed) = (&header.spec, header.spec.byte_size());
-            invalid!("the header claims {spec}, which is {claimed} bytes, but only {held} follow; is the file cut off?");
+            invalid!(
+                "the header claims {spec}, which is {claimed} bytes, but only {held} follow; is the file cut off?"
+            );
         }
         header.spec.validate().map(|()| header)
     }
@@ -53,18 +74,30 @@ impl Header {
     fn parse(text: &str, wanted: Option<&Typespec>) -> Result<Self> {
         let text: String = text.replace('"', "'").split_whitespace().collect();
         let damaged = || Error::Invalid(format!("the array's header is damaged: {text:.100}"));
-        let field = |name: &str| text.split_once(&format!("'{name}':")).map(|(_, value)| value).ok_or_else(damaged);
-        let Some((descr, _)) = field("descr")?.strip_prefix('\'').and_then(|rest| rest.split_once('\'')) else {
+        let field = |name: &str| {
+            text.split_once(&format!("'{name}':")).map(|(_, value)| value).ok_or_else(damaged)
+        };
+        let Some((descr, _)) =
+            field("descr")?.strip_prefix('\'').and_then(|rest| rest.split_once('\''))
+        else {
             invalid!("arrays of records are not supported; save each field as an array");
         };
         let code = descr.trim_start_matches(['<', '>', '|', '=']);
-        let mut fitting = CODES.iter().filter(|(known, _)| *known == code).map(|(_, element)| *element);
-        let preferred = fitting.clone().find(|element| wanted.is_some_and(|wanted| wanted.element() == *element));
+        let mut fitting =
+            CODES.iter().filter(|(known, _)| *known == code).map(|(_, element)| *element);
+        let preferred = fitting
+            .clone()
+            .find(|element| wanted.is_some_and(|wanted| wanted.element() == *element));
         let Some(element) = preferred.or(fitting.next()) else {
             invalid!("the NumPy type {descr:.40} is not supported; save numbers or booleans");
         };
-        let (sizes, _) = field("shape")?.strip_prefix('(').and_then(|rest| rest.split_once(')')).ok_or_else(damaged)?;
-        let dims = sizes.split_terminator(',').map(|size| size.trim_end_matches('L').parse().map_err(|_| damaged()));
+        let (sizes, _) = field("shape")?
+            .strip_prefix('(')
+            .and_then(|rest| rest.split_once(')'))
+            .ok_or_else(damaged)?;
+        let dims = sizes
+            .split_terminator(',')
+            .map(|size| size.trim_end_matches('L').parse().map_err(|_| damaged()));
         let fortran_order = field("fortran_order")?;
         if !fortran_order.starts_with("True") && !fortran_order.starts_with("False") {
             return Err(damaged());
@@ -90,7 +123,8 @@ impl Header {
 
 fn to_row_major(stored: &Tensor) -> Result<Tensor> {
     let (dims, size) = (stored.spec().dims(), stored.spec().element().size());
-    let strides: Dims = (0..dims.len()).map(|axis| dims[..axis].iter().product::<usize>() * size).collect();
+    let strides: Dims =
+        (0..dims.len()).map(|axis| dims[..axis].iter().product::<usize>() * size).collect();
     Tensor::filled(stored.spec().clone(), |bytes| {
         let (mut index, mut from) = (vec![0; dims.len()], 0);
         for element in bytes.chunks_exact_mut(size) {
@@ -110,10 +144,14 @@ fn to_row_major(stored: &Tensor) -> Result<Tensor> {
 
 pub(super) fn write(tensor: &Tensor, file: &mut dyn Write) -> Result<()> {
     let spec = tensor.spec();
-    let (code, _) = CODES.iter().find(|(_, element)| *element == spec.element()).expect("every type has a code");
+    let (code, _) = CODES
+        .iter()
+        .find(|(_, element)| *element == spec.element())
+        .expect("every type has a code");
     let order = if spec.element().size() == 1 { '|' } else { '<' };
     let sizes: String = spec.dims().iter().map(|size| format!("{size},")).collect();
-    let text = format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({sizes}), }}");
+    let text =
+        format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({sizes}), }}");
     let before = MAGIC.len() + 4;
     let length = (before + text.len() + 1).next_multiple_of(64) - before;
     file.write_all(&[MAGIC, &[1, 0], &(length as u16).to_le_bytes()].concat())?;

@@ -55,14 +55,24 @@ impl TensorFile {
     }
 
     /// With `wanted`, a tensor of another type or shape is refused before its data is read.
-    pub(super) fn read_checked(&mut self, key: &str, wanted: Option<(&Typespec, &str)>) -> Result<Tensor> {
+    pub(super) fn read_checked(
+        &mut self,
+        key: &str,
+        wanted: Option<(&Typespec, &str)>,
+    ) -> Result<Tensor> {
         let Some(&position) = self.keys.get(key) else {
-            return Err(Error::Invalid(format!("there is no key {key:?}; the keys are {}", listing(self.keys()))).in_file(&self.path));
+            return Err(Error::Invalid(format!(
+                "there is no key {key:?}; the keys are {}",
+                listing(self.keys())
+            ))
+            .in_file(&self.path));
         };
         let is_array = matches!(self.content, Content::Npy(_));
         self.content.read(key, position, wanted).map_err(|error| {
             let error = match error {
-                Error::Invalid(_) | Error::Io(_) if !is_array => Error::Invalid(format!("key {key:?}: {error}")),
+                Error::Invalid(_) | Error::Io(_) if !is_array => {
+                    Error::Invalid(format!("key {key:?}: {error}"))
+                }
                 other => other,
             };
             error.in_file(&self.path)
@@ -86,14 +96,21 @@ impl Content {
         if start.starts_with(npy::MAGIC) {
             Ok((Self::Npy(file), [("arr_0".into(), 0)].into()))
         } else if start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06") {
-            let damaged = |error| Error::Invalid(format!("the .npz archive is cut off or damaged: {error}"));
+            let damaged =
+                |error| Error::Invalid(format!("the .npz archive is cut off or damaged: {error}"));
             let archive = ZipArchive::new(io::BufReader::new(file)).map_err(damaged)?;
             let mut keys = BTreeMap::new();
             for (position, name) in archive.file_names().enumerate() {
-                keys.extend(name.map_err(damaged)?.strip_suffix(".npy").map(|key| (key.to_owned(), position)));
+                keys.extend(
+                    name.map_err(damaged)?
+                        .strip_suffix(".npy")
+                        .map(|key| (key.to_owned(), position)),
+                );
             }
             if keys.is_empty() && !archive.is_empty() {
-                invalid!("this zip archive holds no .npy arrays; save tensors as .npz or .safetensors");
+                invalid!(
+                    "this zip archive holds no .npy arrays; save tensors as .npz or .safetensors"
+                );
             }
             Ok((Self::Npz(archive), keys))
         } else if start.get(8) == Some(&b'{') {
@@ -107,7 +124,12 @@ impl Content {
         }
     }
 
-    fn read(&mut self, key: &str, position: usize, wanted: Option<(&Typespec, &str)>) -> Result<Tensor> {
+    fn read(
+        &mut self,
+        key: &str,
+        position: usize,
+        wanted: Option<(&Typespec, &str)>,
+    ) -> Result<Tensor> {
         let read_array = |file: &mut dyn Read, size| {
             let header = npy::Header::read(file, size, wanted.map(|(spec, _)| spec))?;
             check(&header.spec, wanted)?;
@@ -123,7 +145,11 @@ impl Content {
                 let mut member = archive.by_index(position).map_err(io::Error::from)?;
                 let size = member.size();
                 if member.compression() != CompressionMethod::Stored {
-                    limits::check("bytes in a decompressed tensor", size, limits::DECOMPRESSED_BYTES)?;
+                    limits::check(
+                        "bytes in a decompressed tensor",
+                        size,
+                        limits::DECOMPRESSED_BYTES,
+                    )?;
                 }
                 let tensor = read_array(&mut member, size)?;
                 // The checksum is compared only when a read meets the end.
@@ -155,7 +181,8 @@ fn check(found: &Typespec, wanted: Option<(&Typespec, &str)>) -> Result<()> {
 pub(super) fn listing(names: impl IntoIterator<Item: AsRef<str>>) -> String {
     const SHOWN: usize = 12;
     let mut names = names.into_iter();
-    let shown: Vec<String> = names.by_ref().take(SHOWN).map(|name| name.as_ref().replace('\n', "\\n")).collect();
+    let shown: Vec<String> =
+        names.by_ref().take(SHOWN).map(|name| name.as_ref().replace('\n', "\\n")).collect();
     match names.count() {
         _ if shown.is_empty() => "none".into(),
         0 => shown.join(", "),

@@ -10,10 +10,22 @@ use crate::{ElementType, Error, Result, Tensor, Typespec, invalid, limits};
 const TYPES: [(Dtype, ElementType); 16] = {
     use ElementType as E;
     [
-        (Dtype::BOOL, E::Pred), (Dtype::I8, E::S8), (Dtype::I16, E::S16), (Dtype::I32, E::S32), (Dtype::I64, E::S64),
-        (Dtype::U8, E::U8), (Dtype::U16, E::U16), (Dtype::U32, E::U32), (Dtype::U64, E::U64), (Dtype::F16, E::F16),
-        (Dtype::BF16, E::Bf16), (Dtype::F32, E::F32), (Dtype::F64, E::F64), (Dtype::C64, E::C64),
-        (Dtype::F8_E4M3, E::F8E4M3Fn), (Dtype::F8_E5M2, E::F8E5M2),
+        (Dtype::BOOL, E::Pred),
+        (Dtype::I8, E::S8),
+        (Dtype::I16, E::S16),
+        (Dtype::I32, E::S32),
+        (Dtype::I64, E::S64),
+        (Dtype::U8, E::U8),
+        (Dtype::U16, E::U16),
+        (Dtype::U32, E::U32),
+        (Dtype::U64, E::U64),
+        (Dtype::F16, E::F16),
+        (Dtype::BF16, E::Bf16),
+        (Dtype::F32, E::F32),
+        (Dtype::F64, E::F64),
+        (Dtype::C64, E::C64),
+        (Dtype::F8_E4M3, E::F8E4M3Fn),
+        (Dtype::F8_E5M2, E::F8E5M2),
     ]
 };
 
@@ -28,13 +40,20 @@ impl Header {
         file.read_exact(&mut length)?;
         let length = u64::from_le_bytes(length);
         let Some(held) = (size - 8).checked_sub(length) else {
-            invalid!("the safetensors header claims {length} bytes, but the file has {size}; is it cut off?");
+            invalid!(
+                "the safetensors header claims {length} bytes, but the file has {size}; is it cut off?"
+            );
         };
         limits::check("bytes in a safetensors header", length, limits::HEADER_BYTES)?;
-        let metadata: Metadata = serde_json::from_reader(std::io::BufReader::new(file.take(length)))
-            .map_err(|error| Error::Invalid(format!("the safetensors header is damaged: {error}")))?;
+        let metadata: Metadata = serde_json::from_reader(std::io::BufReader::new(
+            file.take(length),
+        ))
+        .map_err(|error| Error::Invalid(format!("the safetensors header is damaged: {error}")))?;
         if metadata.data_len() as u64 > held {
-            invalid!("the header claims {} bytes of data, but only {held} follow; is the file cut off?", metadata.data_len());
+            invalid!(
+                "the header claims {} bytes of data, but only {held} follow; is the file cut off?",
+                metadata.data_len()
+            );
         }
         Ok(Self { metadata, data_start: 8 + length })
     }
@@ -68,9 +87,17 @@ pub(super) fn write(tensors: &[(&str, &Tensor)], file: &mut dyn Write) -> Result
     let infos = tensors.iter().map(|(key, tensor)| {
         let data_offsets = (end, end + tensor.bytes().len());
         end = data_offsets.1;
-        Ok((key.to_string(), TensorInfo { dtype: dtype(tensor.spec().element())?, shape: tensor.spec().dims().into(), data_offsets }))
+        Ok((
+            key.to_string(),
+            TensorInfo {
+                dtype: dtype(tensor.spec().element())?,
+                shape: tensor.spec().dims().into(),
+                data_offsets,
+            },
+        ))
     });
-    let metadata = Metadata::new(None, infos.collect::<Result<_>>()?).map_err(std::io::Error::other)?;
+    let metadata =
+        Metadata::new(None, infos.collect::<Result<_>>()?).map_err(std::io::Error::other)?;
     let mut header = serde_json::to_vec(&metadata).map_err(std::io::Error::other)?;
     header.resize(header.len().next_multiple_of(8), b' ');
     file.write_all(&(header.len() as u64).to_le_bytes())?;

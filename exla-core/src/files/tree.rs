@@ -26,7 +26,8 @@ impl TensorFile {
     pub fn load_like<T: Container<Typespec>>(&mut self, template: &T) -> Result<T::With<Tensor>> {
         let flat = Flat::of(template);
         let tensors = flat.leaves.iter().zip(template.leaf_paths()).map(|(spec, path)| {
-            let tensor = self.read_checked(&path.file_key(), Some((spec, &format!("the leaf {path}"))))?;
+            let tensor =
+                self.read_checked(&path.file_key(), Some((spec, &format!("the leaf {path}"))))?;
             Tensor::from_storage(spec.clone(), tensor.storage().clone())
         });
         flat.structure.rebuild(tensors.collect::<Result<Vec<_>>>()?)
@@ -66,7 +67,8 @@ impl Source<Tensor> for Keys<'_> {
     }
 
     fn is_some(&mut self) -> Result<bool> {
-        Ok(self.file.keys_from(self.key.clone()).next() == Some(&self.key) || self.below().next().is_some())
+        Ok(self.file.keys_from(self.key.clone()).next() == Some(&self.key)
+            || self.below().next().is_some())
     }
 
     fn keys(&mut self, of_leaves: bool) -> Result<Vec<String>> {
@@ -75,11 +77,16 @@ impl Source<Tensor> for Keys<'_> {
     }
 
     fn kept<K>(&mut self) -> Result<K> {
-        let reason = "a file holds tensors only; give this field in a template to `load_like`".into();
+        let reason =
+            "a file holds tensors only; give this field in a template to `load_like`".into();
         Err(Error::Container { path: self.key.clone(), reason })
     }
 
-    fn child<T>(&mut self, segment: Segment<'_>, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    fn child<T>(
+        &mut self,
+        segment: Segment<'_>,
+        read: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         let inner = self.prefix() + &segment.text();
         let outer = std::mem::replace(&mut self.key, inner);
         let child = read(self);

@@ -16,7 +16,11 @@ pub fn save(path: impl AsRef<Path>, values: impl Arguments) -> Result<()> {
     let (flat, paths) = (Flat::of(&values), Flat::paths_of(&values));
     let entries = paths.iter().zip(&flat.leaves).map(|(path, leaf)| (path.file_key(), leaf.spec()));
     let writer = TensorWriter::new(path, entries)?;
-    let tensors = flat.leaves.iter().zip(&paths).map(|(leaf, path)| leaf.fetch(&|| format!("the leaf {path}")));
+    let tensors = flat
+        .leaves
+        .iter()
+        .zip(&paths)
+        .map(|(leaf, path)| leaf.fetch(&|| format!("the leaf {path}")));
     writer.write(&tensors.collect::<Result<Vec<_>>>()?)
 }
 
@@ -37,7 +41,10 @@ enum Format {
 
 impl TensorWriter {
     /// Checks that the path can be written, and that its format can hold these keys and typespecs.
-    pub fn new<'a>(path: impl AsRef<Path>, entries: impl IntoIterator<Item = (String, &'a Typespec)>) -> Result<Self> {
+    pub fn new<'a>(
+        path: impl AsRef<Path>,
+        entries: impl IntoIterator<Item = (String, &'a Typespec)>,
+    ) -> Result<Self> {
         let path = path.as_ref();
         let (keys, specs): (Vec<_>, Vec<_>) = entries.into_iter().unzip();
         let format = Format::for_file(path, &keys, &specs).map_err(|error| error.in_file(path))?;
@@ -68,10 +75,18 @@ impl Format {
         }
         match &*path.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
             "npy" if keys.len() == 1 => Ok(Self::Npy),
-            "npy" => invalid!("an .npy file holds one tensor, and there are {}; name it .npz or .safetensors", keys.len()),
+            "npy" => invalid!(
+                "an .npy file holds one tensor, and there are {}; name it .npz or .safetensors",
+                keys.len()
+            ),
             "npz" => Ok(Self::Npz),
-            "safetensors" if keys.iter().any(|key| key == "__metadata__") => invalid!("safetensors reserves the key __metadata__"),
-            "safetensors" => specs.iter().try_for_each(|spec| safetensors::dtype(spec.element()).map(drop)).map(|()| Self::Safetensors),
+            "safetensors" if keys.iter().any(|key| key == "__metadata__") => {
+                invalid!("safetensors reserves the key __metadata__")
+            }
+            "safetensors" => specs
+                .iter()
+                .try_for_each(|spec| safetensors::dtype(spec.element()).map(drop))
+                .map(|()| Self::Safetensors),
             _ => invalid!("the name must end in .npy, .npz or .safetensors"),
         }
     }
@@ -79,7 +94,9 @@ impl Format {
 
 fn write_archive(entries: &[(&str, &Tensor)], file: &mut (impl Write + io::Seek)) -> Result<()> {
     let mut archive = zip::ZipWriter::new(file);
-    let options = SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored).large_file(true);
+    let options = SimpleFileOptions::default()
+        .compression_method(zip::CompressionMethod::Stored)
+        .large_file(true);
     for (key, tensor) in entries {
         archive.start_file(format!("{key}.npy"), options).map_err(io::Error::from)?;
         npy::write(tensor, &mut archive)?;

@@ -34,7 +34,9 @@ pub(super) fn find() -> Result<PathBuf> {
         return Err(Error::NoCuda(NO_DRIVER.into()));
     }
     find_in_jax().map(|packages| packages.join(LIBRARY)).ok_or_else(|| {
-        Error::NoCuda("its plugin is not installed, and no JAX has it; run `exla plugin install cuda`".into())
+        Error::NoCuda(
+            "its plugin is not installed, and no JAX has it; run `exla plugin install cuda`".into(),
+        )
     })
 }
 
@@ -56,7 +58,9 @@ pub(super) fn load_libraries(plugin: &Path) -> Result<()> {
     if plugin.ends_with(LIBRARY) {
         let nvidia = plugin.ancestors().nth(3).unwrap_or(plugin).join("nvidia");
         let missing: Vec<&str> = (NVIDIA_LIBRARIES.iter())
-            .filter(|(folder, name)| !open(&nvidia.join(folder).join("lib").join(name)) && !open(Path::new(name)))
+            .filter(|(folder, name)| {
+                !open(&nvidia.join(folder).join("lib").join(name)) && !open(Path::new(name))
+            })
             .map(|(_, name)| *name)
             .collect();
         if !missing.is_empty() {

@@ -147,7 +147,8 @@ impl Wheel {
         let pinned = self.pinned_sha256()?;
         let companion = |wheel: &&PathBuf| {
             let name = wheel.file_name().unwrap_or_default().to_string_lossy();
-            self.library == cuda::LIBRARY && ["nvidia_", "jax_cuda13_plugin"].iter().any(|p| name.starts_with(p))
+            self.library == cuda::LIBRARY
+                && ["nvidia_", "jax_cuda13_plugin"].iter().any(|p| name.starts_with(p))
         };
         let mut plugins = wheels.iter().filter(|wheel| !companion(wheel)).peekable();
         if plugins.peek().is_none() {
@@ -156,7 +157,11 @@ impl Wheel {
         for wheel in plugins {
             let found = sha256_of(wheel).map_err(|error| Error::from(error).in_file(wheel))?;
             if found != pinned {
-                invalid!("{} is not the pinned wheel {}: its SHA-256 is {found}, not {pinned}", wheel.display(), self.folder);
+                invalid!(
+                    "{} is not the pinned wheel {}: its SHA-256 is {found}, not {pinned}",
+                    wheel.display(),
+                    self.folder
+                );
             }
         }
         Ok(())
@@ -177,7 +182,9 @@ impl Wheel {
             command.args(&pip[1..]).stdin(Stdio::null());
             command
         };
-        let works = |pip: &&[&str]| command(pip).arg("--version").output().is_ok_and(|out| out.status.success());
+        let works = |pip: &&[&str]| {
+            command(pip).arg("--version").output().is_ok_and(|out| out.status.success())
+        };
         let Some(pip) = pips.into_iter().find(works) else {
             invalid!("pip was not found; install Python's pip, or {by_hand}");
         };
@@ -185,12 +192,19 @@ impl Wheel {
         tracing::info!(target: "exla::notice", "downloading the {} plugin ({}) with pip", self.name, self.requirement);
         let _span = tracing::info_span!("download").entered();
         // The libraries need no Python, so the version that runs pip must not decide.
-        let platforms = ["2_28", "2_27", "2_25", "2_24", "2_18", "2_17", "2014", "2010"].map(|glibc| {
-            let separator = if glibc.starts_with("2_") { "_" } else { "" };
-            format!("--platform=manylinux{separator}{glibc}_{}", std::env::consts::ARCH)
-        });
+        let platforms =
+            ["2_28", "2_27", "2_25", "2_24", "2_18", "2_17", "2014", "2010"].map(|glibc| {
+                let separator = if glibc.starts_with("2_") { "_" } else { "" };
+                format!("--platform=manylinux{separator}{glibc}_{}", std::env::consts::ARCH)
+            });
         let output = command(pip)
-            .args(["download", "--quiet", "--retries=2", "--only-binary=:all:", "--python-version=3.12"])
+            .args([
+                "download",
+                "--quiet",
+                "--retries=2",
+                "--only-binary=:all:",
+                "--python-version=3.12",
+            ])
             .args(platforms)
             .args([self.requirement, "--dest"])
             .arg(folder)
@@ -198,7 +212,10 @@ impl Wheel {
         if !output.status.success() {
             let log = String::from_utf8_lossy(&output.stderr);
             let reason = log.lines().rfind(|line| line.starts_with("ERROR")).or(log.lines().last());
-            invalid!("pip failed ({}); check the network, or {by_hand}", reason.unwrap_or("no message"));
+            invalid!(
+                "pip failed ({}); check the network, or {by_hand}",
+                reason.unwrap_or("no message")
+            );
         }
         fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect()
     }
@@ -208,7 +225,9 @@ impl Wheel {
 pub(crate) fn cache_home() -> Result<PathBuf> {
     match etcetera::choose_base_strategy() {
         Ok(folders) => Ok(folders.cache_dir().join("exla")),
-        Err(_) => invalid!("there is no home folder; set HOME, or EXLA_PLUGIN_DIR and EXLA_CACHE_DIR"),
+        Err(_) => {
+            invalid!("there is no home folder; set HOME, or EXLA_PLUGIN_DIR and EXLA_CACHE_DIR")
+        }
     }
 }
 

@@ -73,12 +73,19 @@ impl Plugin {
         }
         if !api.has::<sys::PJRT_Buffer_ReadyEvent_Args>() {
             let version = api.version();
-            return Err(failure(format!("its function table (PJRT {version}) is too short to run programs")));
+            return Err(failure(format!(
+                "its function table (PJRT {version}) is too short to run programs"
+            )));
         }
         // SAFETY: the call has no arguments.
         unsafe { api.call(sys::PJRT_Plugin_Initialize_Args::default()) }
             .map_err(|error| failure(error.to_string()))?;
-        let plugin = Self(Box::leak(Box::new(Loaded { api, path, fingerprint, registration: OnceLock::new() })));
+        let plugin = Self(Box::leak(Box::new(Loaded {
+            api,
+            path,
+            fingerprint,
+            registration: OnceLock::new(),
+        })));
         loaded.push(plugin);
         Ok(plugin)
     }
@@ -123,7 +130,11 @@ impl Plugin {
     /// # Safety
     /// As for [`sys::Api::call`].
     #[inline]
-    pub(crate) unsafe fn call<A: sys::Call>(&self, operation: &'static str, arguments: A) -> Result<A> {
+    pub(crate) unsafe fn call<A: sys::Call>(
+        &self,
+        operation: &'static str,
+        arguments: A,
+    ) -> Result<A> {
         // SAFETY: the caller's duty is the same.
         unsafe { self.0.api.call(arguments) }.map_err(|error| self.error(operation, error))
     }
@@ -145,13 +156,18 @@ impl Plugin {
     /// # Safety
     /// `event` is null, or an event of this plugin that the caller owns.
     #[inline]
-    pub(crate) unsafe fn finish(&self, operation: &'static str, event: *mut sys::PJRT_Event) -> Result<()> {
+    pub(crate) unsafe fn finish(
+        &self,
+        operation: &'static str,
+        event: *mut sys::PJRT_Event,
+    ) -> Result<()> {
         if event.is_null() {
             return Ok(());
         }
         // SAFETY: the event is live until the second call, and not used after it.
         unsafe {
-            let outcome = self.call(operation, sys::PJRT_Event_Await_Args { event, ..Default::default() });
+            let outcome =
+                self.call(operation, sys::PJRT_Event_Await_Args { event, ..Default::default() });
             self.release(sys::PJRT_Event_Destroy_Args { event, ..Default::default() });
             outcome.map(drop)
         }
@@ -162,7 +178,9 @@ impl Plugin {
         match error {
             sys::CallError::Missing { function } => self.unsupported(format!("`{function}`")),
             sys::CallError::Failed { code, message } => {
-                if code == sys::PJRT_Error_Code_RESOURCE_EXHAUSTED || message.contains("Out of memory") {
+                if code == sys::PJRT_Error_Code_RESOURCE_EXHAUSTED
+                    || message.contains("Out of memory")
+                {
                     Error::OutOfMemory(format!("cannot {operation}: {message}"))
                 } else {
                     Error::Xla { operation, code, message }
@@ -172,7 +190,11 @@ impl Plugin {
     }
 
     pub(crate) fn unsupported(&self, missing: String) -> Error {
-        Error::Unsupported { path: self.0.path.clone(), version: self.0.api.version().to_string(), missing }
+        Error::Unsupported {
+            path: self.0.path.clone(),
+            version: self.0.api.version().to_string(),
+            missing,
+        }
     }
 }
 

@@ -26,7 +26,9 @@ pub(super) fn read(bytes: &[u8]) -> Result<Facts> {
         return Err(Error::Program(reason.into()));
     }
     let attributes = builtin_attributes(&sections, &strings).ok_or_else(damaged)?;
-    let count = |name| attributes.iter().find_map(|entry| dictionary_integer(entry, name, &attributes, &strings));
+    let count = |name| {
+        attributes.iter().find_map(|entry| dictionary_integer(entry, name, &attributes, &strings))
+    };
     Ok(Facts {
         replicas: count("mhlo.num_replicas"),
         partitions: count("mhlo.num_partitions"),
@@ -57,13 +59,18 @@ fn sections(bytes: &[u8]) -> Option<[&[u8]; SECTIONS]> {
 /// The table holds a count, the sizes from last to first, and the strings, each with a final 0.
 fn strings(section: &[u8]) -> Option<Vec<&str>> {
     let mut reader = Reader(section);
-    let sizes: Vec<usize> = (0..reader.number()?).map(|_| reader.number()).collect::<Option<_>>()?;
-    let string = |&size| Some(std::str::from_utf8(reader.take(size)?.split_last()?.1).unwrap_or_default());
+    let sizes: Vec<usize> =
+        (0..reader.number()?).map(|_| reader.number()).collect::<Option<_>>()?;
+    let string =
+        |&size| Some(std::str::from_utf8(reader.take(size)?.split_last()?.1).unwrap_or_default());
     sizes.iter().rev().map(string).collect()
 }
 
 /// The encoding of every attribute. Those that are not the builtin dialect's are left empty.
-fn builtin_attributes<'a>(sections: &[&'a [u8]; SECTIONS], strings: &[&str]) -> Option<Vec<&'a [u8]>> {
+fn builtin_attributes<'a>(
+    sections: &[&'a [u8]; SECTIONS],
+    strings: &[&str],
+) -> Option<Vec<&'a [u8]>> {
     let mut dialects = Reader(sections[DIALECTS]);
     let mut builtin = None;
     for index in 0..dialects.number()? {
@@ -92,14 +99,20 @@ fn builtin_attributes<'a>(sections: &[&'a [u8]; SECTIONS], strings: &[&str]) -> 
     Some(attributes)
 }
 
-fn dictionary_integer(entry: &[u8], name: &str, attributes: &[&[u8]], strings: &[&str]) -> Option<usize> {
+fn dictionary_integer(
+    entry: &[u8],
+    name: &str,
+    attributes: &[&[u8]],
+    strings: &[&str],
+) -> Option<usize> {
     let of_kind = |entry, kind| {
         let mut reader = Reader(entry);
         (reader.number()? == kind).then_some(reader)
     };
     let mut dictionary = of_kind(entry, DICTIONARY)?;
     for _ in 0..dictionary.number()? {
-        let (key, value) = (attributes.get(dictionary.number()?)?, attributes.get(dictionary.number()?)?);
+        let (key, value) =
+            (attributes.get(dictionary.number()?)?, attributes.get(dictionary.number()?)?);
         if *strings.get(of_kind(key, STRING)?.number()?)? == name {
             let mut integer = of_kind(value, INTEGER)?;
             let _type = integer.number()?;

@@ -120,7 +120,11 @@ impl Parameter {
 impl FlagTable {
     /// Adds a site, and returns its flag.
     pub fn add(&mut self, site: Site) -> Result<u16> {
-        limits::check("transfer sites in a program", self.0.len() as u64 + 1, limits::TRANSFER_SITES as u64)?;
+        limits::check(
+            "transfer sites in a program",
+            self.0.len() as u64 + 1,
+            limits::TRANSFER_SITES as u64,
+        )?;
         self.0.push(site);
         Ok(self.0.len() as u16)
     }
@@ -134,7 +138,8 @@ impl FlagTable {
 
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parameters: Vec<_> = self.parameters.iter().map(|parameter| parameter.spec.to_string()).collect();
+        let parameters: Vec<_> =
+            self.parameters.iter().map(|parameter| parameter.spec.to_string()).collect();
         let results: Vec<_> = self.results.iter().map(Typespec::to_string).collect();
         write!(f, "({}) -> ({})", parameters.join(", "), results.join(", "))
     }

@@ -87,7 +87,12 @@ impl<'a> Lexer<'a> {
             match self.next()? {
                 Token::Mark(mark) if mark == open => depth += 1,
                 Token::Mark(mark) if mark == close => depth -= 1,
-                Token::End => return Err(inside.error(format_args!("this `{}` is never closed; is the file cut off?", open as char))),
+                Token::End => {
+                    return Err(inside.error(format_args!(
+                        "this `{}` is never closed; is the file cut off?",
+                        open as char
+                    )));
+                }
                 _ => {}
             }
         }
@@ -97,7 +102,8 @@ impl<'a> Lexer<'a> {
 
     /// An error at the last token.
     pub fn error(&self, reason: impl fmt::Display) -> Error {
-        let line = 1 + self.source.as_bytes()[..self.start].iter().filter(|&&byte| byte == b'\n').count();
+        let line =
+            1 + self.source.as_bytes()[..self.start].iter().filter(|&&byte| byte == b'\n').count();
         Error::Program(format!("line {line}: {reason}"))
     }
 
@@ -144,7 +150,9 @@ pub(super) fn unescape(literal: &str) -> String {
     while let Some((&byte, tail)) = rest.split_first() {
         let mut code = [0];
         let (byte, used) = match (byte, tail) {
-            (b'\\', [a, b, ..]) if hex::decode_to_slice([*a, *b], &mut code).is_ok() => (code[0], 2),
+            (b'\\', [a, b, ..]) if hex::decode_to_slice([*a, *b], &mut code).is_ok() => {
+                (code[0], 2)
+            }
             (b'\\', [b'n', ..]) => (b'\n', 1),
             (b'\\', [b't', ..]) => (b'\t', 1),
             (b'\\', [other, ..]) => (*other, 1),

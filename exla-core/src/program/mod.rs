@@ -138,8 +138,16 @@ impl Program {
 
     /// Adds the flag table and, if `@main` does not take every argument, the caller's signature.
     #[doc(hidden)]
-    pub fn with_interface(mut self, signature: Option<Signature>, flags: FlagTable) -> Result<Self> {
-        limits::check("transfer sites in a program", flags.sites().len() as u64, limits::TRANSFER_SITES as u64)?;
+    pub fn with_interface(
+        mut self,
+        signature: Option<Signature>,
+        flags: FlagTable,
+    ) -> Result<Self> {
+        limits::check(
+            "transfer sites in a program",
+            flags.sites().len() as u64,
+            limits::TRANSFER_SITES as u64,
+        )?;
         if let Some(signature) = signature {
             // Arguments are checked against this signature alone, so it must not lie.
             if self.signature().is_some_and(|main| !signature.has_operands_of(main)) {
@@ -165,7 +173,10 @@ impl Program {
 
 impl fmt::Debug for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Program").field("bytes", &self.code().len()).field("signature", &self.signature()).finish()
+        f.debug_struct("Program")
+            .field("bytes", &self.code().len())
+            .field("signature", &self.signature())
+            .finish()
     }
 }
 
@@ -183,14 +194,20 @@ fn not_a_program(bytes: &[u8]) -> &'static str {
 
 /// Why a program that holds this name cannot run, if it cannot.
 fn refusal(name: &str) -> Option<&'static str> {
-    let operation = name.strip_prefix("stablehlo.").or(name.strip_prefix("mhlo.")).or(name.strip_suffix("_v1"));
+    let operation =
+        name.strip_prefix("stablehlo.").or(name.strip_prefix("mhlo.")).or(name.strip_suffix("_v1"));
     Some(match (operation, name) {
         (Some("infeed" | "outfeed"), _) => NO_FEEDS,
         (_, "_platform_index") => {
             "the program was exported for several platforms, so it takes `_platform_index`; export it for one platform"
         }
         (_, "shape_assertion") => SYMBOLIC_SHAPES,
-        (_, "xla_python_cpu_callback" | "xla_ffi_python_cpu_callback" | "xla_ffi_python_gpu_callback") => {
+        (
+            _,
+            "xla_python_cpu_callback"
+            | "xla_ffi_python_cpu_callback"
+            | "xla_ffi_python_gpu_callback",
+        ) => {
             "the program calls back into Python (`jax.debug.print`, `io_callback` or their kin); use the custom call `exla_hook`"
         }
         _ if name.starts_with("lapack_") && name.ends_with("_ffi") => {
@@ -201,4 +218,5 @@ fn refusal(name: &str) -> Option<&'static str> {
 }
 
 pub(crate) const NO_FEEDS: &str = "infeed and outfeed would hang, because PJRT has no way to serve them; use a stream, or the custom call `exla_hook`";
-pub(crate) const SYMBOLIC_SHAPES: &str = "the program has symbolic shapes; export it with fixed shapes";
+pub(crate) const SYMBOLIC_SHAPES: &str =
+    "the program has symbolic shapes; export it with fixed shapes";

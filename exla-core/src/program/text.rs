@@ -42,11 +42,19 @@ pub(super) fn read(source: &str) -> Result<(Cow<'_, str>, Facts)> {
             scan.facts.main = Some(Main { head, used });
         }
         None if scan.has_generic_main => {}
-        None if source.trim().is_empty() => return Err(Error::Program("the program is empty".into())),
-        None if source.trim_start().starts_with("HloModule") => {
-            return Err(Error::Program("this is HLO, not StableHLO; in JAX, save `lowered.as_text()`".into()));
+        None if source.trim().is_empty() => {
+            return Err(Error::Program("the program is empty".into()));
         }
-        None => return Err(Error::Program("the program has no function `@main`; is it StableHLO?".into())),
+        None if source.trim_start().starts_with("HloModule") => {
+            return Err(Error::Program(
+                "this is HLO, not StableHLO; in JAX, save `lowered.as_text()`".into(),
+            ));
+        }
+        None => {
+            return Err(Error::Program(
+                "the program has no function `@main`; is it StableHLO?".into(),
+            ));
+        }
     }
     scan.facts.exported_hooks.sort_unstable();
     scan.facts.exported_hooks.dedup();
@@ -82,7 +90,11 @@ impl<'a> Scan<'a> {
             match token {
                 Mark(mark @ (b'(' | b'[' | b'{' | b'<')) => {
                     open.push((mark, lexer.start));
-                    limits::check("nested brackets in a program", open.len() as u64, limits::NESTING as u64)?;
+                    limits::check(
+                        "nested brackets in a program",
+                        open.len() as u64,
+                        limits::NESTING as u64,
+                    )?;
                 }
                 Mark(b'>') => drop(open.pop_if(|(mark, _)| *mark == b'<')),
                 Mark(b')' | b']' | b'}') => {
@@ -97,8 +109,10 @@ impl<'a> Scan<'a> {
             before = [before[1], token];
         }
         match open.last() {
-            Some(&(mark, start)) => Err(Lexer { start, ..lexer }
-                .error(format_args!("this `{}` is never closed; is the file cut off?", mark as char))),
+            Some(&(mark, start)) => Err(Lexer { start, ..lexer }.error(format_args!(
+                "this `{}` is never closed; is the file cut off?",
+                mark as char
+            ))),
             None => Ok(()),
         }
     }
@@ -114,9 +128,15 @@ impl<'a> Scan<'a> {
             }
             "mhlo.num_replicas" | "mhlo.num_partitions" => {
                 if let (Mark(b'='), Word(count)) = (ahead.next()?, ahead.next()?) {
-                    let count = count.parse().map_err(|_| lexer.error(format_args!("{count} is no count")))?;
+                    let count = count
+                        .parse()
+                        .map_err(|_| lexer.error(format_args!("{count} is no count")))?;
                     let facts = &mut self.facts;
-                    *if word.ends_with("replicas") { &mut facts.replicas } else { &mut facts.partitions } = Some(count);
+                    *if word.ends_with("replicas") {
+                        &mut facts.replicas
+                    } else {
+                        &mut facts.partitions
+                    } = Some(count);
                 }
             }
             _ if word.starts_with('@') => self.name(&word[1..], lexer)?,
@@ -141,9 +161,13 @@ impl<'a> Scan<'a> {
             [Word("mhlo.layout_mode"), Mark(b'=')] if text != "default" => {
                 self.layouts.push(lexer.start..lexer.position);
             }
-            [Word("call_target_name" | "jax.global_constant"), Mark(b'=')] | [_, Word("@")] => self.name(text, lexer)?,
+            [Word("call_target_name" | "jax.global_constant"), Mark(b'=')] | [_, Word("@")] => {
+                self.name(text, lexer)?
+            }
             // An operation in the generic form. Other strings are the user's, and mean nothing here.
-            [first, _] if first != Word("loc") && lexer.peek()? == Mark(b'(') => self.name(text, lexer)?,
+            [first, _] if first != Word("loc") && lexer.peek()? == Mark(b'(') => {
+                self.name(text, lexer)?
+            }
             _ => {}
         }
         Ok(())
@@ -178,7 +202,11 @@ impl<'a> Header<'a, '_> {
         let parameters = self.list(|header| {
             match header.lexer.next()? {
                 Word(value) if value.starts_with('%') => values.push(value),
-                _ => return Err(header.lexer.error("expected an argument of `@main`, such as `%arg0`")),
+                _ => {
+                    return Err(header
+                        .lexer
+                        .error("expected an argument of `@main`, such as `%arg0`"));
+                }
             }
             header.lexer.expect(b':', "after an argument's name")?;
             header.value()
@@ -206,7 +234,10 @@ impl<'a> Header<'a, '_> {
                 _ => {}
             }
         }
-        Ok((Signature { parameters, results }, values.iter().map(|value| !unused.contains(value)).collect()))
+        Ok((
+            Signature { parameters, results },
+            values.iter().map(|value| !unused.contains(value)).collect(),
+        ))
     }
 
     /// Items with commas between them, up to a `)`.
@@ -230,18 +261,22 @@ impl<'a> Header<'a, '_> {
                 match attributes.next()? {
                     Word("tf.aliasing_output") => value.donatable = true,
                     Word("jax.buffer_donor") => {
-                        value.donatable |= attributes.eat(Mark(b'='))? && attributes.eat(Word("true"))?;
+                        value.donatable |=
+                            attributes.eat(Mark(b'='))? && attributes.eat(Word("true"))?;
                     }
                     Word("jax.arg_info") if attributes.eat(Mark(b'='))? => {
                         value.name = location_name(attributes.clone())?.map(unescape);
                     }
-                    Word("exla.axes") if attributes.eat(Mark(b'='))? && attributes.eat(Mark(b'['))? => {
+                    Word("exla.axes")
+                        if attributes.eat(Mark(b'='))? && attributes.eat(Mark(b'['))? =>
+                    {
                         let mut names = Vec::new();
                         while let Text(name) = attributes.next()? {
                             names.push(unescape(name));
                             attributes.eat(Mark(b','))?;
                         }
-                        value.spec = value.spec.named(names).map_err(|error| attributes.error(error))?;
+                        value.spec =
+                            value.spec.named(names).map_err(|error| attributes.error(error))?;
                     }
                     End => break,
                     _ => {}
@@ -263,13 +298,21 @@ impl<'a> Header<'a, '_> {
     fn tensor_type(&mut self) -> Result<Typespec> {
         match self.lexer.next()? {
             Word("tensor") => self.lexer.expect(b'<', "after `tensor`")?,
-            Word(other) => return Err(self.lexer.error(format_args!("`@main` must take and return tensors, not `{other}`"))),
-            _ => return Err(self.lexer.error("expected a tensor type in the signature of `@main`")),
+            Word(other) => {
+                return Err(self
+                    .lexer
+                    .error(format_args!("`@main` must take and return tensors, not `{other}`")));
+            }
+            _ => {
+                return Err(self.lexer.error("expected a tensor type in the signature of `@main`"));
+            }
         }
         let inside = self.lexer.group(b'<', b'>')?;
         let written: String = inside.source[inside.position..].split_whitespace().collect();
         let (mut dims, mut rest) = (Dims::new(), written.as_str());
-        while let Some((Ok(size), tail)) = rest.split_once('x').map(|(size, tail)| (size.parse(), tail)) {
+        while let Some((Ok(size), tail)) =
+            rest.split_once('x').map(|(size, tail)| (size.parse(), tail))
+        {
             dims.push(size);
             rest = tail;
         }
@@ -277,7 +320,9 @@ impl<'a> Header<'a, '_> {
             return Err(inside.error(SYMBOLIC_SHAPES));
         }
         let Some(&element) = ElementType::ALL.iter().find(|element| element.mlir() == rest) else {
-            return Err(inside.error(format_args!("the element type `{rest:.40}` is not supported")));
+            return Err(
+                inside.error(format_args!("the element type `{rest:.40}` is not supported"))
+            );
         };
         let spec = Typespec::new(element, dims);
         spec.validate().map(|()| spec).map_err(|error| inside.error(error))

@@ -11,7 +11,10 @@ use parking_lot::Mutex;
 
 use self::worker::{Ledger, Message};
 use crate::sync::Signal;
-use crate::{ArgumentList, Buffer, Device, Error, Executable, MemoryUsage, Refused, Result, ResultList, Tensor, Typespec, invalid};
+use crate::{
+    ArgumentList, Buffer, Device, Error, Executable, MemoryUsage, Refused, Result, ResultList,
+    Tensor, Typespec, invalid,
+};
 
 /// How many messages may wait for one device.
 pub const QUEUE_LENGTH: usize = 256;
@@ -55,7 +58,9 @@ impl Job for Executable {
 
     fn run_job(self: Box<Self>, arguments: ArgumentList) -> Result<ResultList> {
         if self.calls_host() {
-            invalid!("the program has hooks or lazy arguments; execute `executable.with_hooks(hooks)`, even with none");
+            invalid!(
+                "the program has hooks or lazy arguments; execute `executable.with_hooks(hooks)`, even with none"
+            );
         }
         let mut lists = [arguments];
         self.prepare(&mut lists)?;
@@ -95,7 +100,9 @@ impl Server {
     pub fn try_create(&self, tensor: Tensor) -> Result<Handle, Refused<Tensor>> {
         let handle = Handle::new(tensor.spec());
         let message = Message::Create(Some(tensor.clone()), handle.clone(), self.ledger.clone());
-        self.try_send(message).map(|()| handle).map_err(|refused| Refused::new(tensor, refused.error))
+        self.try_send(message)
+            .map(|()| handle)
+            .map_err(|refused| Refused::new(tensor, refused.error))
     }
 
     /// Makes a buffer of zeros. It waits only for room in the queue.
@@ -113,8 +120,13 @@ impl Server {
     }
 
     /// Like [`execute`](Self::execute), but hands the job and its arguments back if the queue is full.
-    pub fn try_execute<J: Job>(&self, job: J, arguments: Vec<Handle>) -> Result<Vec<Handle>, Refused<(J, Vec<Handle>)>> {
-        let results: Vec<Handle> = job.executable().signature().results.iter().map(Handle::new).collect();
+    pub fn try_execute<J: Job>(
+        &self,
+        job: J,
+        arguments: Vec<Handle>,
+    ) -> Result<Vec<Handle>, Refused<(J, Vec<Handle>)>> {
+        let results: Vec<Handle> =
+            job.executable().signature().results.iter().map(Handle::new).collect();
         let message = Message::Execute {
             job: Box::new(job),
             arguments,
@@ -122,7 +134,9 @@ impl Server {
             ledger: self.ledger.clone(),
         };
         self.try_send(message).map(|()| results).map_err(|Refused { value, error }| {
-            let Message::Execute { job, arguments, .. } = value else { unreachable!("the message comes back as it was") };
+            let Message::Execute { job, arguments, .. } = value else {
+                unreachable!("the message comes back as it was")
+            };
             let job: Box<dyn std::any::Any> = job;
             Refused::new((*job.downcast().expect("the job comes back as it was"), arguments), error)
         })
@@ -177,7 +191,10 @@ impl Server {
         self.ask(move || Ok(device.memory_usage())).await
     }
 
-    async fn ask<T: Send + 'static>(&self, question: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    async fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         crate::sync::ensure_may_wait("wait for the compute server")?;
         let (reply, answer) = oneshot::channel();
         // The send fails only if the future was dropped, and then nobody wants the answer.
@@ -189,7 +206,11 @@ impl Server {
         self.retry(message, |message| self.try_send(message)).await
     }
 
-    async fn retry<V, T>(&self, mut value: V, attempt: impl Fn(V) -> Result<T, Refused<V>>) -> Result<T> {
+    async fn retry<V, T>(
+        &self,
+        mut value: V,
+        attempt: impl Fn(V) -> Result<T, Refused<V>>,
+    ) -> Result<T> {
         loop {
             match attempt(value) {
                 Err(Refused { value: refused, error: Error::Full(_) }) => value = refused,
@@ -202,7 +223,9 @@ impl Server {
 
     fn try_send(&self, message: Message) -> Result<(), Refused<Message>> {
         self.link.queue.try_send(message).map_err(|refused| match refused {
-            TrySendError::Full(message) => Refused::new(message, Error::Full("the compute server is behind")),
+            TrySendError::Full(message) => {
+                Refused::new(message, Error::Full("the compute server is behind"))
+            }
             TrySendError::Disconnected(message) => Refused::new(message, stopped()),
         })
     }
@@ -226,7 +249,11 @@ impl Handle {
 
     fn buffer(&self) -> Result<Buffer> {
         // A handle's own server has kept its promise by now, since messages keep their order.
-        self.0.buffer.get().cloned().unwrap_or_else(|| invalid!("the handle belongs to another device's server"))
+        self.0
+            .buffer
+            .get()
+            .cloned()
+            .unwrap_or_else(|| invalid!("the handle belongs to another device's server"))
     }
 }
 

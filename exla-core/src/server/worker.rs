@@ -14,7 +14,12 @@ use crate::{Argument, Buffer, Device, Error, Result, Tensor, invalid};
 pub(super) enum Message {
     /// Uploads the tensor, or zeros.
     Create(Option<Tensor>, Handle, Arc<Ledger>),
-    Execute { job: Box<dyn Job>, arguments: Vec<Handle>, results: SmallVec<[Handle; 2]>, ledger: Arc<Ledger> },
+    Execute {
+        job: Box<dyn Job>,
+        arguments: Vec<Handle>,
+        results: SmallVec<[Handle; 2]>,
+        ledger: Arc<Ledger>,
+    },
     Ask(Box<dyn FnOnce() + Send>),
 }
 
@@ -52,7 +57,10 @@ impl Ledger {
 
     fn settle(&self, handles: &[Handle], outcome: Result<impl IntoIterator<Item = Buffer>>) {
         match outcome {
-            Ok(buffers) => handles.iter().zip(buffers).for_each(|(handle, buffer)| drop(handle.0.buffer.set(Ok(buffer)))),
+            Ok(buffers) => handles
+                .iter()
+                .zip(buffers)
+                .for_each(|(handle, buffer)| drop(handle.0.buffer.set(Ok(buffer)))),
             Err(error) => {
                 handles.iter().for_each(|handle| drop(handle.0.buffer.set(Err(error.clone()))));
                 self.failure.lock().get_or_insert(error);
@@ -84,13 +92,17 @@ pub(super) fn spawn(device: Device, messages: Receiver<Message>, room: Arc<Signa
 fn handle(device: &Device, message: Message) {
     match message {
         Message::Create(tensor, handle, ledger) => {
-            let buffer = tensor.map_or_else(|| device.zeros(handle.spec()), |tensor| device.upload(&tensor));
+            let buffer =
+                tensor.map_or_else(|| device.zeros(handle.spec()), |tensor| device.upload(&tensor));
             ledger.settle(&[handle], buffer.map(Some));
         }
         Message::Execute { job, arguments, results, ledger } => {
             let run = || {
                 if job.executable().devices() != std::slice::from_ref(device) {
-                    invalid!("the server drives {device:?}, but the executable runs on {:?}", job.executable().devices());
+                    invalid!(
+                        "the server drives {device:?}, but the executable runs on {:?}",
+                        job.executable().devices()
+                    );
                 }
                 job.run_job(arguments.into_iter().map(argument).collect::<Result<_>>()?)
             };

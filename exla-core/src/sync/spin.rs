@@ -53,7 +53,9 @@ impl Spinner {
                 }
             }
             let now = Instant::now();
-            if now - *start.get_or_insert(now) >= self.limit || deadline.is_some_and(|deadline| now >= deadline) {
+            if now - *start.get_or_insert(now) >= self.limit
+                || deadline.is_some_and(|deadline| now >= deadline)
+            {
                 break;
             }
         }

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::{Complex32, Complex64, F8E4M3Fn, F8E5M2, bf16, f16};
 
 /// A Rust type that can be a tensor's element.
-pub trait Element: NoUninit + CheckedBitPattern + Send + Sync + fmt::Debug + sealed::Sealed {
+pub trait Element:
+    NoUninit + CheckedBitPattern + Send + Sync + fmt::Debug + sealed::Sealed
+{
     /// The matching element type.
     const TYPE: ElementType;
 }

@@ -67,7 +67,8 @@ impl Format {
         }
         let power = (value.abs().to_bits() >> 52) as i32 - 1023;
         let exponent = (power + self.bias).clamp(1, 32);
-        let steps = (value.abs() * 2f64.powi(self.mantissa + self.bias - exponent)).round_ties_even();
+        let steps =
+            (value.abs() * 2f64.powi(self.mantissa + self.bias - exponent)).round_ties_even();
         let code = f64::from((exponent - 1) << self.mantissa) + steps;
         sign | code.min(f64::from(self.overflow)) as u8
     }

@@ -60,7 +60,9 @@ impl Scalar {
                 }
                 out.extend(bytes);
             }
-            (Self::Int(value), _) if element != E::Pred => Self::Float(value as f64).write(element, out)?,
+            (Self::Int(value), _) if element != E::Pred => {
+                Self::Float(value as f64).write(element, out)?
+            }
             (Self::Float(value), _) if element.is_integer() && value.fract() == 0.0 => {
                 Self::Int(value as i128).write(element, out)?;
             }
@@ -70,7 +72,9 @@ impl Scalar {
             (Self::Float(value), E::F64) => out.extend(bytes_of(&value)),
             (Self::Float(value), E::F8E4M3Fn) => out.push(F8E4M3Fn::from_f64(value).0),
             (Self::Float(value), E::F8E5M2) => out.push(F8E5M2::from_f64(value).0),
-            (Self::Float(value), E::C64 | E::C128) => Self::Complex(value.into()).write(element, out)?,
+            (Self::Float(value), E::C64 | E::C128) => {
+                Self::Complex(value.into()).write(element, out)?
+            }
             (Self::Complex(value), E::C64 | E::C128) => {
                 Self::Float(value.re).write(element.real(), out)?;
                 Self::Float(value.im).write(element.real(), out)?;

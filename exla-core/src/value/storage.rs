@@ -67,7 +67,9 @@ impl Storage {
     #[inline]
     pub fn bytes_mut(&mut self) -> Option<&mut [u8]> {
         match &mut self.0 {
-            Place::Inline { len, words } => Some(&mut bytemuck::bytes_of_mut(words)[..usize::from(*len)]),
+            Place::Inline { len, words } => {
+                Some(&mut bytemuck::bytes_of_mut(words)[..usize::from(*len)])
+            }
             Place::Shared(block) => {
                 Arc::get_mut(block).map(|block| &mut block.memory[block.start..][..block.len])
             }
@@ -85,7 +87,9 @@ impl Block {
     fn zeroed(len: usize) -> Result<Self> {
         // Aligned by hand: only an unaligned request gets fresh zero pages without writing them.
         let mut memory: Box<[u8]> = bytemuck::try_zeroed_slice_box(len.saturating_add(ALIGNMENT))
-            .map_err(|()| Error::OutOfMemory(format!("cannot allocate {len} bytes on the host")))?;
+            .map_err(|()| {
+            Error::OutOfMemory(format!("cannot allocate {len} bytes on the host"))
+        })?;
         prefer_huge_pages(&mut memory);
         Ok(Self { start: memory.as_ptr().align_offset(ALIGNMENT), memory, len })
     }
@@ -100,7 +104,11 @@ fn prefer_huge_pages(memory: &mut [u8]) {
         #[cfg(target_os = "linux")]
         // SAFETY: the range is ours, and this advice never changes what it holds.
         unsafe {
-            libc::madvise(pages.as_mut_ptr().cast(), pages.len() / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE);
+            libc::madvise(
+                pages.as_mut_ptr().cast(),
+                pages.len() / HUGE_PAGE * HUGE_PAGE,
+                libc::MADV_HUGEPAGE,
+            );
         }
     }
 }

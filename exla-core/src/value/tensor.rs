@@ -147,7 +147,8 @@ impl Tensor {
 impl<T: Element> From<T> for Tensor {
     #[inline]
     fn from(value: T) -> Self {
-        let storage = Storage::copy_of(bytemuck::bytes_of(&value)).expect("a scalar is held inline");
+        let storage =
+            Storage::copy_of(bytemuck::bytes_of(&value)).expect("a scalar is held inline");
         Self { spec: Typespec::scalar::<T>(), storage }
     }
 }

@@ -151,7 +151,11 @@ impl Clone for Typespec {
     // Several times faster than the derived form, which clones the sizes one by one.
     #[inline]
     fn clone(&self) -> Self {
-        Self { element: self.element, dims: Dims::from_slice(&self.dims), names: self.names.clone() }
+        Self {
+            element: self.element,
+            dims: Dims::from_slice(&self.dims),
+            names: self.names.clone(),
+        }
     }
 }
 

@@ -38,7 +38,9 @@ impl Cuda {
                 _library: library,
             })
         };
-        let explain = |error| Error::NoCuda(format!("the NVIDIA driver (libcuda.so.1) cannot be used: {error}"));
+        let explain = |error| {
+            Error::NoCuda(format!("the NVIDIA driver (libcuda.so.1) cannot be used: {error}"))
+        };
         CUDA.get_or_init(|| open().map_err(explain)).as_ref().map_err(Error::clone)
     }
 }
@@ -47,7 +49,9 @@ impl Driver for &'static Cuda {
     fn allocate(&self, len: usize) -> Result<*mut u8> {
         let mut memory = std::ptr::null_mut();
         // SAFETY: the driver only writes the pointer.
-        check("allocate pinned host memory", unsafe { (self.host_alloc)(&raw mut memory, len, PORTABLE) })?;
+        check("allocate pinned host memory", unsafe {
+            (self.host_alloc)(&raw mut memory, len, PORTABLE)
+        })?;
         Ok(memory.cast())
     }
 
@@ -56,14 +60,30 @@ impl Driver for &'static Cuda {
         unsafe { (self.free_host)(memory.cast()) };
     }
 
-    unsafe fn to_device(&self, stream: Stream, from: *const u8, to: *mut u8, len: usize) -> Result<()> {
+    unsafe fn to_device(
+        &self,
+        stream: Stream,
+        from: *const u8,
+        to: *mut u8,
+        len: usize,
+    ) -> Result<()> {
         // SAFETY: the caller's duty is the same.
-        check("copy to the GPU", unsafe { (self.to_device)(to.addr() as u64, from.cast(), len, stream.0) })
+        check("copy to the GPU", unsafe {
+            (self.to_device)(to.addr() as u64, from.cast(), len, stream.0)
+        })
     }
 
-    unsafe fn to_host(&self, stream: Stream, from: *const u8, to: *mut u8, len: usize) -> Result<()> {
+    unsafe fn to_host(
+        &self,
+        stream: Stream,
+        from: *const u8,
+        to: *mut u8,
+        len: usize,
+    ) -> Result<()> {
         // SAFETY: the caller's duty is the same.
-        check("copy from the GPU", unsafe { (self.to_host)(to.cast(), from.addr() as u64, len, stream.0) })
+        check("copy from the GPU", unsafe {
+            (self.to_host)(to.cast(), from.addr() as u64, len, stream.0)
+        })
     }
 
     unsafe fn synchronize(&self, stream: Stream) -> Result<()> {
@@ -77,6 +97,10 @@ fn check(operation: &'static str, status: c_int) -> Result<()> {
     match status {
         0 => Ok(()),
         OUT_OF_MEMORY => Err(Error::OutOfMemory(format!("cannot {operation}"))),
-        _ => Err(Error::Xla { operation, code: INTERNAL, message: format!("the CUDA driver returned error {status}") }),
+        _ => Err(Error::Xla {
+            operation,
+            code: INTERNAL,
+            message: format!("the CUDA driver returned error {status}"),
+        }),
     }
 }

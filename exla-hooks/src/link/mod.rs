@@ -24,7 +24,11 @@ enum Way {
 
 impl Link {
     pub(crate) fn to(device: &Device) -> Result<Self> {
-        Ok(Self(if device.is_cpu() { Way::Direct } else { Way::Cuda(Cuda::load()?, device.local()) }))
+        Ok(Self(if device.is_cpu() {
+            Way::Direct
+        } else {
+            Way::Cuda(Cuda::load()?, device.local())
+        }))
     }
 
     /// Shows the operands to `reader`. On CPU nothing is copied.
@@ -50,11 +54,22 @@ impl Link {
                 reader(&views)
             }
             Way::Cuda(cuda, staging) => {
-                let sources: SmallVec<[_; 4]> = frame.operands().map(|operand| (operand.address(), operand.byte_size())).collect();
+                let sources: SmallVec<[_; 4]> = frame
+                    .operands()
+                    .map(|operand| (operand.address(), operand.byte_size()))
+                    .collect();
                 let mut staging = staging.lock();
                 // SAFETY: the operands are device memory of these sizes, in use on this stream.
-                let copies = unsafe { staging.get_or_insert_with(|| Staging::new(cuda)).download(stream(frame)?, &sources) }?;
-                let views: SmallVec<[_; 4]> = specs.iter().zip(copies).map(|(spec, bytes)| TensorView::new(spec, bytes)).collect();
+                let copies = unsafe {
+                    staging
+                        .get_or_insert_with(|| Staging::new(cuda))
+                        .download(stream(frame)?, &sources)
+                }?;
+                let views: SmallVec<[_; 4]> = specs
+                    .iter()
+                    .zip(copies)
+                    .map(|(spec, bytes)| TensorView::new(spec, bytes))
+                    .collect();
                 reader(&views)
             }
         }
@@ -62,10 +77,17 @@ impl Link {
 
     /// Fills the results, one from each source.
     #[inline]
-    pub fn write<'a>(&self, frame: &CallFrame<'_>, sources: impl IntoIterator<Item = &'a [u8], IntoIter: Clone>) -> Result<()> {
+    pub fn write<'a>(
+        &self,
+        frame: &CallFrame<'_>,
+        sources: impl IntoIterator<Item = &'a [u8], IntoIter: Clone>,
+    ) -> Result<()> {
         let sources = sources.into_iter();
         check_sizes(frame.results(), sources.clone().map(<[u8]>::len))?;
-        let mut pairs = frame.results().zip(sources).filter(|(result, source)| result.byte_size() == source.len() && !source.is_empty());
+        let mut pairs = frame
+            .results()
+            .zip(sources)
+            .filter(|(result, source)| result.byte_size() == source.len() && !source.is_empty());
         pairs.try_for_each(|(result, source)| match &self.0 {
             Way::Direct => {
                 // SAFETY: a result is host memory of this size, which is the call's to write.
@@ -74,7 +96,11 @@ impl Link {
             }
             // SAFETY: a result is device memory of this size, in use on this stream.
             Way::Cuda(cuda, staging) => unsafe {
-                staging.lock().get_or_insert_with(|| Staging::new(cuda)).upload(stream(frame)?, source, result.address())
+                staging.lock().get_or_insert_with(|| Staging::new(cuda)).upload(
+                    stream(frame)?,
+                    source,
+                    result.address(),
+                )
             },
         })
     }
@@ -82,7 +108,10 @@ impl Link {
 
 /// Any program can hold the custom call, so its shapes need not be those of the flag table.
 #[inline]
-fn check_sizes<'a>(slices: impl Iterator<Item = DeviceSlice<'a>>, sizes: impl Iterator<Item = usize>) -> Result<()> {
+fn check_sizes<'a>(
+    slices: impl Iterator<Item = DeviceSlice<'a>>,
+    sizes: impl Iterator<Item = usize>,
+) -> Result<()> {
     if slices.map(|slice| slice.byte_size()).eq(sizes) {
         return Ok(());
     }
@@ -90,6 +119,8 @@ fn check_sizes<'a>(slices: impl Iterator<Item = DeviceSlice<'a>>, sizes: impl It
 }
 
 fn stream(frame: &CallFrame<'_>) -> Result<staging::Stream> {
-    let stream = frame.stream().ok_or_else(|| Error::Invalid("the plugin gave a handler no CUDA stream".into()))?;
+    let stream = frame
+        .stream()
+        .ok_or_else(|| Error::Invalid("the plugin gave a handler no CUDA stream".into()))?;
     Ok(staging::Stream(stream.expose_provenance()))
 }

@@ -21,8 +21,20 @@ pub(super) struct Stream(pub usize);
 pub(super) trait Driver {
     fn allocate(&self, len: usize) -> Result<*mut u8>;
     unsafe fn free(&self, memory: *mut u8);
-    unsafe fn to_device(&self, stream: Stream, from: *const u8, to: *mut u8, len: usize) -> Result<()>;
-    unsafe fn to_host(&self, stream: Stream, from: *const u8, to: *mut u8, len: usize) -> Result<()>;
+    unsafe fn to_device(
+        &self,
+        stream: Stream,
+        from: *const u8,
+        to: *mut u8,
+        len: usize,
+    ) -> Result<()>;
+    unsafe fn to_host(
+        &self,
+        stream: Stream,
+        from: *const u8,
+        to: *mut u8,
+        len: usize,
+    ) -> Result<()>;
     unsafe fn synchronize(&self, stream: Stream) -> Result<()>;
 }
 
@@ -51,7 +63,12 @@ impl<D: Driver> Staging<D> {
             unsafe {
                 let region = self.take(stream, piece.len(), source.len().min(UPLOAD_CAPACITY))?;
                 region.copy_from_nonoverlapping(piece.as_ptr(), piece.len());
-                self.driver.to_device(stream, region, to.wrapping_add(index * PIECE), piece.len())?;
+                self.driver.to_device(
+                    stream,
+                    region,
+                    to.wrapping_add(index * PIECE),
+                    piece.len(),
+                )?;
             }
         }
         Ok(())
@@ -59,7 +76,11 @@ impl<D: Driver> Staging<D> {
 
     /// # Safety
     /// Each source is device memory of that size, as for [`upload`](Self::upload).
-    pub unsafe fn download(&mut self, stream: Stream, sources: &[(*mut u8, usize)]) -> Result<SmallVec<[&[u8]; 4]>> {
+    pub unsafe fn download(
+        &mut self,
+        stream: Stream,
+        sources: &[(*mut u8, usize)],
+    ) -> Result<SmallVec<[&[u8]; 4]>> {
         let total = sources.iter().map(|(_, len)| len.next_multiple_of(ALIGNMENT)).sum();
         let mut regions = SmallVec::<[_; 4]>::new();
         // SAFETY: the regions lie inside what `take` gave. They are read only after the stream has
@@ -75,7 +96,10 @@ impl<D: Driver> Staging<D> {
             }
             self.driver.synchronize(stream)?;
             self.used = 0;
-            Ok(regions.into_iter().map(|(region, len)| std::slice::from_raw_parts(region, len)).collect())
+            Ok(regions
+                .into_iter()
+                .map(|(region, len)| std::slice::from_raw_parts(region, len))
+                .collect())
         }
     }
 
@@ -88,7 +112,9 @@ impl<D: Driver> Staging<D> {
         let must_grow = self.capacity < capacity.max(len).max(1);
         // SAFETY: the old memory is freed only once its copies have run, and the region fits.
         unsafe {
-            if self.used > 0 && (must_grow || stream != self.stream || self.used + len > self.capacity) {
+            if self.used > 0
+                && (must_grow || stream != self.stream || self.used + len > self.capacity)
+            {
                 self.driver.synchronize(self.stream)?;
                 self.used = 0;
             }
@@ -140,19 +166,33 @@ mod tests {
             assert!(self.copies.borrow().is_empty(), "freed with copies pending");
         }
 
-        unsafe fn to_device(&self, stream: Stream, from: *const u8, to: *mut u8, len: usize) -> Result<()> {
+        unsafe fn to_device(
+            &self,
+            stream: Stream,
+            from: *const u8,
+            to: *mut u8,
+            len: usize,
+        ) -> Result<()> {
             self.copies.borrow_mut().push((stream, from, to, len));
             Ok(())
         }
 
-        unsafe fn to_host(&self, stream: Stream, from: *const u8, to: *mut u8, len: usize) -> Result<()> {
+        unsafe fn to_host(
+            &self,
+            stream: Stream,
+            from: *const u8,
+            to: *mut u8,
+            len: usize,
+        ) -> Result<()> {
             // SAFETY: the caller's duty is the same.
             unsafe { self.to_device(stream, from, to, len) }
         }
 
         unsafe fn synchronize(&self, stream: Stream) -> Result<()> {
             self.synchronizations.set(self.synchronizations.get() + 1);
-            for (_, from, to, len) in self.copies.borrow_mut().extract_if(.., |copy| copy.0 == stream) {
+            for (_, from, to, len) in
+                self.copies.borrow_mut().extract_if(.., |copy| copy.0 == stream)
+            {
                 // SAFETY: whoever queued the copy keeps its memory until now.
                 unsafe { to.copy_from(from, len) }
             }
@@ -166,12 +206,16 @@ mod tests {
         let mut staging = Staging::new(&driver);
         let sizes = [1, 700_000, 700_001, 3, 900_000, 5 << 20, 64, 4 << 20, 4 << 20, 4 << 20, 9];
         let mut device: Vec<Vec<u8>> = sizes.iter().map(|&size| vec![0; size]).collect();
-        let pattern = |index: usize| (0..sizes[index]).map(|at| (at / 1000 + index) as u8).collect::<Vec<_>>();
+        let pattern = |index: usize| {
+            (0..sizes[index]).map(|at| (at / 1000 + index) as u8).collect::<Vec<_>>()
+        };
         for (index, memory) in device.iter_mut().enumerate() {
             // SAFETY: the memory has the source's size, and outlives the last synchronization.
-            unsafe { staging.upload(Stream(index / 9), &pattern(index), memory.as_mut_ptr()) }.unwrap();
+            unsafe { staging.upload(Stream(index / 9), &pattern(index), memory.as_mut_ptr()) }
+                .unwrap();
         }
-        let sources: Vec<_> = device.iter_mut().map(|memory| (memory.as_mut_ptr(), memory.len())).collect();
+        let sources: Vec<_> =
+            device.iter_mut().map(|memory| (memory.as_mut_ptr(), memory.len())).collect();
         // SAFETY: as above.
         let copies = unsafe { staging.download(Stream(1), &sources) }.unwrap();
         for (index, copy) in copies.iter().enumerate() {
@@ -189,7 +233,10 @@ mod tests {
             unsafe {
                 staging.upload(Stream(0), &[1], go_on.as_mut_ptr()).unwrap();
                 staging.upload(Stream(0), &[step; 64], value.as_mut_ptr()).unwrap();
-                assert_eq!(staging.download(Stream(0), &[(value.as_mut_ptr(), 64)]).unwrap()[0], [step; 64]);
+                assert_eq!(
+                    staging.download(Stream(0), &[(value.as_mut_ptr(), 64)]).unwrap()[0],
+                    [step; 64]
+                );
             }
         }
         assert_eq!(driver.synchronizations.get(), 100);

@@ -1,0 +1,156 @@
+//! Gradient rules of operations that move elements: each sends the gradient back the way it came.
+
+use exla_core::{ElementType, Result, Tensor};
+
+use super::tape::{Backward, Gradients};
+use crate::Expr;
+use crate::axes::other_axes;
+use crate::graph::Op;
+use crate::ops::{Combine, GatherDims, constant, dilated, iota, replica_id};
+
+pub(super) fn rearrangement(at: &Backward) -> Result<Gradients> {
+    let (spec, g) = (at.inputs[0].checked()?, at.gradient());
+    Ok(vec![Some(match &at.node.op {
+        Op::Transpose(order) => g.transpose(inverse(order)),
+        Op::Reverse(axes) => g.reverse(&axes[..]),
+        Op::Shard(axes) => g.shard(axes.iter()),
+        Op::Broadcast(axes) => {
+            let kept: Vec<usize> = axes
+                .iter()
+                .zip(spec.dims())
+                .filter(|(_, size)| **size != 1)
+                .map(|(axis, _)| *axis)
+                .collect();
+            g.sum(&other_axes(&g.checked()?, &kept)[..])
+                .transpose(ranks(&kept))
+                .reshape(spec.dims())
+        }
+        _ => g.reshape(spec.dims()),
+    })])
+}
+
+pub(super) fn blocks(at: &Backward) -> Result<Gradients> {
+    let (x, g) = (&at.inputs, at.gradient());
+    let spec = x[0].checked()?;
+    let offsets = |axis: usize| {
+        x.iter().scan(0, move |end, part| Some(std::mem::replace(end, *end + part.dim(axis))))
+    };
+    let offsets: Vec<usize> =
+        if let Op::Concatenate(axis) = at.node.op { offsets(axis).collect() } else { Vec::new() };
+    at.each(|input| {
+        Ok(match (&at.node.op, input) {
+            (Op::Slice(ranges), _) => {
+                let padding = ranges.iter().zip(spec.dims()).map(|((range, step), &size)| {
+                    let covered = dilated(range.len().div_ceil(*step), *step);
+                    (range.start as i64, (size - range.start - covered) as i64, step - 1)
+                });
+                g.pad_between(padding.collect::<Vec<_>>(), 0)
+            }
+            (Op::Pad(padding), 0) => {
+                let spread = g.pad(
+                    padding.iter().map(|&(before, after, _)| (-before, -after)).collect::<Vec<_>>(),
+                    0,
+                );
+                spread.slice_all(
+                    spread
+                        .shape()
+                        .iter()
+                        .zip(padding.iter())
+                        .map(|(&size, pad)| (0..size, pad.2 + 1))
+                        .collect(),
+                )?
+            }
+            (Op::Pad(padding), _) => (x[0].zeros_like().pad_between(padding, 1) * g).sum(..),
+            (Op::Concatenate(axis), _) => {
+                g.slice(*axis, offsets[input]..offsets[input] + x[input].dim(*axis))
+            }
+            (Op::DynamicSlice, _) => x[0].zeros_like().dynamic_update(&x[1..], g),
+            (Op::DynamicUpdate, 0) => g.dynamic_update(&x[2..], x[1].zeros_like()),
+            (Op::DynamicUpdate, _) => g.dynamic_slice(&x[2..], x[1].shape()),
+            (&Op::AllGather(axis), _) => g.all_reduce_sum().dynamic_slice_along(
+                axis,
+                replica_id() * spec.dims()[axis],
+                spec.dims()[axis],
+            ),
+            _ => unreachable!("`rule` sends no other operation here"),
+        })
+    })
+}
+
+pub(super) fn gather(dims: &GatherDims, at: &Backward) -> Result<Gradients> {
+    let (operand, starts) = (at.inputs[0], at.inputs[1]);
+    // A gather moves a block that sticks out, where a scatter would drop it.
+    let starts = starts.clamp(0, last_starts(dims, operand, starts)?);
+    Ok(vec![Some(operand.zeros_like().scatter(starts, at.gradient(), dims, Combine::Add)), None])
+}
+
+pub(super) fn scatter(dims: &GatherDims, combine: Combine, at: &Backward) -> Result<Gradients> {
+    let (operand, starts, updates, g) = (at.inputs[0], at.inputs[1], at.inputs[2], at.gradient());
+    let blocks = updates.checked()?;
+    let fits =
+        (starts.greater_equal(0) & starts.less_equal(last_starts(dims, operand, starts)?)).all(-1);
+    let landed = fits.broadcast_in_dim(blocks.dims(), &other_axes(&blocks, &dims.offset_dims)[..]);
+    let (for_operand, for_updates) = match combine {
+        Combine::Add => (g, landed.select(g.gather(starts, dims), 0)),
+        Combine::Replace => {
+            // Numbering the updates shows which one won at each place.
+            let flat = exla_core::Typespec::new(ElementType::S64, [blocks.element_count()]);
+            let numbers = iota(&flat, 0).reshape(blocks.dims()) + 1;
+            let winners = operand
+                .zeros_like()
+                .real()
+                .convert::<i64>()
+                .scatter(starts, numbers, dims, combine);
+            (
+                winners.equal(0).select(g, 0),
+                winners.gather(starts, dims).equal(numbers).select(g.gather(starts, dims), 0),
+            )
+        }
+        Combine::Max | Combine::Min => {
+            let (result, element) = (at.outputs[0], g.element());
+            let (stayed, won) =
+                (operand.equal(result), landed & updates.equal(result.gather(starts, dims)));
+            let share = g / stayed.convert_to(element).scatter(
+                starts,
+                won.convert_to(element),
+                dims,
+                Combine::Add,
+            );
+            (stayed.select(share, 0), won.select(share.gather(starts, dims), 0))
+        }
+    };
+    Ok(vec![Some(for_operand), None, Some(for_updates)])
+}
+
+/// A sort or a top-k, whose last output says where each element came from.
+pub(super) fn permutation(axis: usize, at: &Backward) -> Result<Gradients> {
+    let (starts, dims) =
+        at.inputs[0].elements_along(axis.into(), at.outputs[at.outputs.len() - 1])?;
+    let back = |(input, gradient): (&Expr, &Option<Expr>)| {
+        gradient.map(|g| input.zeros_like().scatter(starts, g, &dims, Combine::Add))
+    };
+    Ok(at.inputs.iter().zip(&at.incoming).map(back).collect())
+}
+
+/// The highest start at which a block still fits, for each number of a start.
+fn last_starts(dims: &GatherDims, operand: Expr, starts: Expr) -> Result<Expr> {
+    let shape = operand.checked()?;
+    let last: Vec<i64> = dims
+        .start_index_map
+        .iter()
+        .map(|&axis| (shape.dims()[axis] - dims.slice_sizes[axis]) as i64)
+        .collect();
+    Ok(constant(Tensor::from(last)).convert_to(starts.element()))
+}
+
+/// The transposition that undoes this one.
+pub(super) fn inverse(order: &[usize]) -> Vec<usize> {
+    let mut positions: Vec<usize> = (0..order.len()).collect();
+    positions.sort_by_key(|&position| order[position]);
+    positions
+}
+
+/// For each number, how many of the others are smaller.
+fn ranks(numbers: &[usize]) -> Vec<usize> {
+    numbers.iter().map(|number| numbers.iter().filter(|other| *other < number).count()).collect()
+}

@@ -1,0 +1,169 @@
+//! The expression graph: flat lists in program order, so that no pass recurses over its length.
+//!
+//! A region (a loop's body, a branch, a reducer) is a closed graph of its own. What it uses from
+//! outside are its *captures*, which the node that holds it takes as further inputs.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::panic::Location;
+use std::sync::Arc;
+
+use exla_core::container::Structure;
+use exla_core::{Dims, Tensor, Typespec};
+use smallvec::SmallVec;
+
+use crate::ops::{
+    Binary, Combine, ConvGeometry, DotDims, Fft, GatherDims, Reducer, Triangular, Unary, Window,
+};
+
+/// A value's position in its graph.
+pub(crate) type Id = usize;
+
+#[derive(Default)]
+pub(crate) struct Graph {
+    pub nodes: Vec<Node>,
+    pub specs: Vec<Typespec>,
+    pub parameters: Vec<Id>,
+    pub captures: Vec<Id>,
+    pub results: Vec<Id>,
+    /// The hooks that can fire, here or in a region.
+    pub hooks: BTreeSet<String>,
+    /// The host calls, here or in a region.
+    pub host_calls: BTreeSet<String>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Node {
+    pub op: Op,
+    /// The operands, then the captures of each region in turn.
+    pub inputs: SmallVec<[Id; 2]>,
+    pub outputs: Range<Id>,
+    pub regions: Vec<Arc<Graph>>,
+    /// The node repeats forward work for a gradient, so the hooks in its regions stay silent.
+    pub muted: bool,
+    pub origin: Origin,
+}
+
+/// The operation that the user wrote, and where.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin {
+    pub operation: &'static str,
+    pub at: &'static Location<'static>,
+}
+
+/// The result's typespec says the rest: the new shape, the new type, the sizes of a slice.
+#[derive(Clone)]
+pub(crate) enum Op {
+    Constant(Box<Tensor>),
+    Iota(usize),
+    /// Gives a value another identity or other axis names.
+    Identity,
+    StopGradient,
+    Unary(Unary),
+    Binary(Binary),
+    Compare(&'static str),
+    Select,
+    Clamp,
+    Convert,
+    Bitcast,
+    ReducePrecision {
+        exponent: u32,
+        mantissa: u32,
+    },
+    Reshape,
+    Transpose(Dims),
+    /// For each of the operand's axes, the result's axis.
+    Broadcast(Dims),
+    Slice(Arc<[(Range<usize>, usize)]>),
+    DynamicSlice,
+    DynamicUpdate,
+    Concatenate(usize),
+    /// For each axis: before, after and between.
+    Pad(Arc<[(i64, i64, usize)]>),
+    Reverse(Dims),
+    Gather(Arc<GatherDims>),
+    Scatter(Arc<GatherDims>, Combine),
+    /// Takes the operands and then their initial values.
+    Reduce(Dims, Reducer),
+    ReduceWindow(Arc<Window>, Reducer),
+    Dot(Arc<DotDims>),
+    Conv(Arc<ConvGeometry>),
+    /// The last operand counts along the axis, so the last result is the permutation.
+    Sort(usize),
+    TopK,
+    Fft(Fft, usize),
+    Cholesky,
+    TriangularSolve(Triangular),
+    RandomBits,
+    While,
+    Case,
+    /// Gives the last carries, the stacked outputs, and then the stacked carries from before each
+    /// step. Those are for the gradient, and are emitted only if it is taken.
+    Scan {
+        carries: usize,
+        length: usize,
+        reverse: bool,
+    },
+    Hook(Arc<(String, Structure)>),
+    HostCall(Arc<(String, Structure)>),
+    /// Passes on the results of a function with a gradient of its own, which is the region. Takes
+    /// those results, then this many arguments, then what the function captured.
+    Custom {
+        arguments: usize,
+    },
+    ReplicaId,
+    AllReduce(Reducer),
+    AllGather(usize),
+    /// For each axis, the mesh axis that it is split over, or nothing.
+    Shard(Arc<[String]>),
+}
+
+impl Graph {
+    pub fn add_value(&mut self, spec: Typespec) -> Id {
+        self.specs.push(spec);
+        self.specs.len() - 1
+    }
+
+    pub fn result_specs(&self) -> impl Iterator<Item = &Typespec> {
+        self.results.iter().map(|&id| &self.specs[id])
+    }
+}
+
+impl Node {
+    /// The inputs that are not captures.
+    pub fn operands(&self) -> &[Id] {
+        &self.inputs[..self.captures(0).start]
+    }
+
+    /// Where among the inputs the captures of one region are.
+    pub fn captures(&self, region: usize) -> Range<usize> {
+        let later: usize = self.regions[region..].iter().map(|graph| graph.captures.len()).sum();
+        let start = self.inputs.len() - later;
+        start..start + self.regions.get(region).map_or(0, |graph| graph.captures.len())
+    }
+
+    /// The regions that run when the node does. A custom gradient runs only once it is replayed.
+    pub fn running_regions(&self) -> &[Arc<Graph>] {
+        if matches!(self.op, Op::Custom { .. }) { &[] } else { &self.regions }
+    }
+}
+
+impl Op {
+    /// Whether each element of the result depends on the same element of the operands alone.
+    pub fn is_elementwise(&self) -> bool {
+        use Op::*;
+        matches!(
+            self,
+            Identity
+                | StopGradient
+                | Unary(_)
+                | Binary(_)
+                | Compare(_)
+                | Select
+                | Clamp
+                | Convert
+                | Bitcast
+                | ReducePrecision { .. }
+        )
+    }
+}

@@ -1,0 +1,114 @@
+//! Convolution over any number of spatial axes, with channels last.
+
+use std::sync::Arc;
+
+use exla_core::{Dims, Result, invalid};
+
+use super::elementwise::Takes;
+use super::window::dilated;
+use super::{Padding, Window};
+use crate::Expr;
+use crate::axes::resized;
+use crate::graph::Op;
+use crate::trace::{op, push};
+
+/// Options for [`Expr::conv`]. Each list has one entry for each spatial axis, and defaults to ones.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Conv {
+    strides: Option<Vec<usize>>,
+    dilation: Option<Vec<usize>>,
+    input_dilation: Option<Vec<usize>>,
+    padding: Padding,
+    groups: Option<usize>,
+}
+
+/// A convolution with nothing left to default.
+#[derive(Clone)]
+pub(crate) struct ConvGeometry {
+    pub window: Window,
+    pub input_dilation: Vec<usize>,
+    pub groups: usize,
+}
+
+impl Conv {
+    /// Strides of one and no padding.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How far the kernel moves.
+    pub fn strides(self, strides: impl AsRef<[usize]>) -> Self {
+        Self { strides: Some(strides.as_ref().into()), ..self }
+    }
+
+    /// How far apart the kernel's taps are.
+    pub fn dilation(self, dilation: impl AsRef<[usize]>) -> Self {
+        Self { dilation: Some(dilation.as_ref().into()), ..self }
+    }
+
+    /// Spreads the input out with zeros, as a transposed convolution does.
+    pub fn input_dilation(self, dilation: impl AsRef<[usize]>) -> Self {
+        Self { input_dilation: Some(dilation.as_ref().into()), ..self }
+    }
+
+    /// The zeros beyond the edges.
+    pub fn padding(self, padding: Padding) -> Self {
+        Self { padding, ..self }
+    }
+
+    /// Splits the channels into groups that do not mix.
+    pub fn groups(self, groups: usize) -> Self {
+        Self { groups: Some(groups), ..self }
+    }
+}
+
+impl Expr {
+    /// Convolves `[batch, spatial..., in]` with a kernel `[spatial..., in / groups, out]`, giving
+    /// `[batch, spatial..., out]`. As in every deep-learning library, the kernel is not flipped.
+    #[track_caller]
+    pub fn conv(self, kernel: Self, options: &Conv) -> Self {
+        op("conv", || convolve(self, kernel, options))
+    }
+}
+
+fn convolve(input: Expr, kernel: Expr, options: &Conv) -> Result<Expr> {
+    let (spec, taps, groups) = (input.checked()?, kernel.checked()?, options.groups.unwrap_or(1));
+    Takes::Reals.check(&spec)?;
+    let ([batch, space @ .., channels], [sizes @ .., each, out]) = (spec.dims(), taps.dims())
+    else {
+        invalid!("cannot convolve {spec} with {taps}; both need two axes besides the spatial ones");
+    };
+    if spec.element() != taps.element() || space.len() != sizes.len() || space.is_empty() {
+        invalid!(
+            "cannot convolve {spec} with {taps}; they need the same type and rank, and a spatial axis"
+        );
+    }
+    if groups == 0 || each.checked_mul(groups) != Some(*channels) || out % groups != 0 {
+        invalid!(
+            "cannot convolve {spec} with {taps} in {groups} groups; the kernel must be [spatial..., {channels} / groups, out], and the groups must divide out"
+        );
+    }
+    let or_ones = |list: &Option<Vec<usize>>| list.clone().unwrap_or(vec![1; space.len()]);
+    let input_dilation = or_ones(&options.input_dilation);
+    if input_dilation.len() != space.len() || input_dilation.contains(&0) {
+        invalid!("the input dilation {input_dilation:?} does not fit {spec}");
+    }
+    let spread: Dims = space
+        .iter()
+        .zip(&input_dilation)
+        .map(|(&size, &dilation)| dilated(size, dilation))
+        .collect();
+    let window =
+        Window::new(sizes).strides(or_ones(&options.strides)).dilation(or_ones(&options.dilation));
+    let (window, places) = window.padding(options.padding.clone()).fit(&spread, &spec)?;
+    let result = resized(&spec, [&[*batch], &places[..], &[*out]].concat());
+    if result.element_count() == 0 || spec.element_count() == 0 {
+        return Ok(Expr::zeros_of(&result));
+    }
+    push(
+        Op::Conv(Arc::new(ConvGeometry { window, input_dilation, groups })),
+        &[input, kernel],
+        result,
+    )
+}

@@ -1,0 +1,99 @@
+//! Products of matrices and of tensors.
+
+use std::sync::Arc;
+
+use exla_core::{Typespec, invalid};
+
+use super::elementwise::{Takes, broadcast};
+use crate::Expr;
+use crate::axes::{Axes, extent, other_axes, spec_of};
+use crate::graph::Op;
+use crate::trace::{op, push};
+
+/// Which axes [`Expr::dot_general`] pairs up, as `(left, right)`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DotDims {
+    /// The pairs that are summed over.
+    pub contracting: Vec<(usize, usize)>,
+    /// The pairs that are kept, as the first axes of the result.
+    pub batch: Vec<(usize, usize)>,
+}
+
+impl DotDims {
+    /// One side's batch axes and contracting axes.
+    pub(crate) fn side(&self, right: bool) -> [Vec<usize>; 2] {
+        [&self.batch, &self.contracting]
+            .map(|pairs| pairs.iter().map(|pair| if right { pair.1 } else { pair.0 }).collect())
+    }
+}
+
+impl Expr {
+    /// The matrix product, as NumPy's `matmul`: a vector counts as a row on the left and as a
+    /// column on the right, and leading axes broadcast.
+    #[track_caller]
+    pub fn matmul(self, other: Self) -> Self {
+        op("matmul", || {
+            let (left, right) = (self.checked()?, other.checked()?);
+            if left.rank() == 0 || right.rank() == 0 {
+                invalid!("cannot contract {left} with {right}; use `*` for a scalar");
+            }
+            let inner = (left.rank() - 1, right.rank().saturating_sub(2));
+            if left.dims()[inner.0] != right.dims()[inner.1] {
+                invalid!("cannot contract {left} with {right}; the inner sizes must be equal");
+            }
+            if left.rank() == 1 || right.rank() <= 2 {
+                return Ok(
+                    self.dot_general(other, &DotDims { contracting: vec![inner], batch: vec![] })
+                );
+            }
+            let leading =
+                |spec: &Typespec| Typespec::new(spec.element(), &spec.dims()[..spec.rank() - 2]);
+            let Ok(batch) = broadcast(&leading(&left), &leading(&right)) else {
+                invalid!(
+                    "cannot contract {left} with {right}; their leading axes do not broadcast"
+                );
+            };
+            let widen = |x: Self, spec: &Typespec| {
+                x.broadcast_to([batch.dims(), &spec.dims()[spec.rank() - 2..]].concat())
+            };
+            let rank = batch.rank();
+            let dims = DotDims {
+                contracting: vec![(rank + 1, rank)],
+                batch: (0..rank).map(|axis| (axis, axis)).collect(),
+            };
+            Ok(widen(self, &left).dot_general(widen(other, &right), &dims))
+        })
+    }
+
+    /// StableHLO's `dot_general`. The result has the batch axes, then this tensor's other axes,
+    /// then those of `other`.
+    #[track_caller]
+    pub fn dot_general(self, other: Self, dims: &DotDims) -> Self {
+        op("dot_general", || {
+            let (left, right) = (self.checked()?, other.checked()?);
+            Takes::Numbers.check(&left)?;
+            if left.element() != right.element() {
+                invalid!(
+                    "cannot contract {left} with {right}; the types must be equal, so `convert` one"
+                );
+            }
+            let ours = Axes::from(dims.side(false).concat()).positions(&left)?;
+            let theirs = Axes::from(dims.side(true).concat()).positions(&right)?;
+            if let Some((a, b)) =
+                ours.iter().zip(&theirs).find(|(a, b)| left.dims()[**a] != right.dims()[**b])
+            {
+                invalid!(
+                    "cannot contract {left} with {right}; their axes {a} and {b} must have equal sizes"
+                );
+            }
+            let shape = (dims
+                .batch
+                .iter()
+                .map(|pair| pair.0)
+                .chain(other_axes(&left, &ours))
+                .map(|axis| extent(&left, axis)))
+            .chain(other_axes(&right, &theirs).into_iter().map(|axis| extent(&right, axis)));
+            push(Op::Dot(Arc::new(dims.clone())), &[self, other], spec_of(left.element(), shape))
+        })
+    }
+}

@@ -1,0 +1,154 @@
+//! Einstein summation, as a chain of `dot_general`s from left to right.
+
+use std::collections::HashMap;
+
+use exla_core::{ElementType, Error, Result, invalid};
+
+use super::{DotDims, iota};
+use crate::Expr;
+use crate::trace::op;
+
+/// A letter, or the position from the end of an axis that `...` stands for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Label {
+    Elided(std::cmp::Reverse<usize>),
+    Letter(char),
+}
+
+struct Term {
+    value: Expr,
+    labels: Vec<Label>,
+}
+
+/// Einstein summation, as in NumPy: `einsum("bqd,bkd->bqk", [q, k])`.
+///
+/// `...` and repeated letters work, and without `->` the result has the letters that come once,
+/// sorted. Axes with one label must have one size.
+#[track_caller]
+pub fn einsum(formula: &str, operands: impl AsRef<[Expr]>) -> Expr {
+    op("einsum", || {
+        let formula: String = formula.split_whitespace().collect();
+        let (inputs, output) = formula
+            .split_once("->")
+            .map_or((&*formula, None), |(inputs, output)| (inputs, Some(output)));
+        Error::check_count(
+            &format!("operands for {formula:?}"),
+            inputs.split(',').count(),
+            operands.as_ref().len(),
+        )?;
+
+        let (mut terms, mut seen) = (Vec::new(), HashMap::new());
+        for (written, &value) in inputs.split(',').zip(operands.as_ref()) {
+            let spec = value.checked()?;
+            let elided = spec.rank().saturating_sub(written.replace("...", "").chars().count());
+            let labels = parse(written, elided)?;
+            if labels.len() != spec.rank() {
+                invalid!("{written:?} does not have one letter for each axis of {spec}");
+            }
+            for (label, &size) in labels.iter().zip(spec.dims()) {
+                let (known, first, count) = seen.entry(*label).or_insert((size, spec.clone(), 0));
+                *count += 1;
+                if *known != size {
+                    invalid!(
+                        "in {formula:?}, one label has size {known} in {first} and {size} in {spec}"
+                    );
+                }
+            }
+            terms.push(Term { value, labels });
+        }
+        let is_elided = |label: &Label| matches!(label, Label::Elided(_));
+        let output = match output {
+            Some(written) => parse(written, seen.keys().filter(|label| is_elided(label)).count())?,
+            None => {
+                let mut labels: Vec<_> = seen
+                    .keys()
+                    .copied()
+                    .filter(|label| is_elided(label) || seen[label].2 == 1)
+                    .collect();
+                labels.sort_unstable();
+                labels
+            }
+        };
+        if output
+            .iter()
+            .enumerate()
+            .any(|(at, label)| !seen.contains_key(label) || output[..at].contains(label))
+        {
+            invalid!(
+                "each letter in the result of {formula:?} must come once, and be in an operand"
+            );
+        }
+
+        let mut result = terms.remove(0);
+        while !terms.is_empty() {
+            let next = terms.remove(0);
+            let later = |label: &Label| {
+                output.contains(label) || terms.iter().any(|term| term.labels.contains(label))
+            };
+            let left = result.simplify(|label| later(label) || next.labels.contains(label));
+            let right = next.simplify(|label| later(label) || left.labels.contains(label));
+            result = left.contract(right, later);
+        }
+        let result = result.simplify(|label| output.contains(label));
+        Ok(result.value.transpose(
+            output.iter().filter_map(|label| result.position(label)).collect::<Vec<_>>(),
+        ))
+    })
+}
+
+fn parse(written: &str, elided: usize) -> Result<Vec<Label>> {
+    let (before, after, elided) = written
+        .split_once("...")
+        .map_or((written, "", 0), |(before, after)| (before, after, elided));
+    if let Some(other) = before.chars().chain(after.chars()).find(|letter| !letter.is_alphabetic())
+    {
+        invalid!("{other:?} in {written:?} is not a letter");
+    }
+    let middle = (0..elided).rev().map(|from_end| Label::Elided(std::cmp::Reverse(from_end)));
+    Ok(before
+        .chars()
+        .map(Label::Letter)
+        .chain(middle)
+        .chain(after.chars().map(Label::Letter))
+        .collect())
+}
+
+impl Term {
+    fn position(&self, label: &Label) -> Option<usize> {
+        self.labels.iter().position(|known| known == label)
+    }
+
+    /// Takes the diagonal where a label repeats, and sums over the labels that nothing else needs.
+    fn simplify(mut self, needed: impl Fn(&Label) -> bool) -> Self {
+        for axis in (0..self.labels.len()).rev() {
+            let first = self.position(&self.labels[axis]).unwrap_or(axis);
+            if first < axis {
+                let counter = self.value.spec().with_element(ElementType::S32);
+                self.value =
+                    iota(&counter, first).equal(iota(&counter, axis)).select(self.value, 0);
+            }
+            if first < axis || !needed(&self.labels[axis]) {
+                self.value = self.value.sum(axis);
+                self.labels.remove(axis);
+            }
+        }
+        self
+    }
+
+    fn contract(self, other: Self, needed: impl Fn(&Label) -> bool) -> Self {
+        let shared = self
+            .labels
+            .iter()
+            .enumerate()
+            .filter_map(|(axis, label)| Some((axis, other.position(label)?)));
+        let (batch, contracting): (Vec<_>, Vec<_>) =
+            shared.partition(|(axis, _)| needed(&self.labels[*axis]));
+        let labels = (batch.iter().map(|(axis, _)| &self.labels[*axis]))
+            .chain(self.labels.iter().filter(|label| !other.labels.contains(label)))
+            .chain(other.labels.iter().filter(|label| !self.labels.contains(label)));
+        Self {
+            labels: labels.copied().collect(),
+            value: self.value.dot_general(other.value, &DotDims { contracting, batch }),
+        }
+    }
+}

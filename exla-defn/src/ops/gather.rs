@@ -1,0 +1,259 @@
+//! Reading and writing at computed indices.
+
+use std::sync::Arc;
+
+use exla_core::{Dims, ElementType, Result, Typespec, invalid};
+
+use super::elementwise::Takes;
+use super::{arange, iota, stack};
+use crate::axes::{extents, other_axes, spec_of};
+use crate::graph::Op;
+use crate::trace::{op, push, push_node, region};
+use crate::{Axis, Expr, Operand};
+
+/// How [`Expr::gather`] and [`Expr::scatter`] pair indices with blocks, in StableHLO's terms. The
+/// last axis of the indices holds one start each; their other axes are the batch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GatherDims {
+    /// The operand's axis that each number in a start refers to.
+    pub start_index_map: Vec<usize>,
+    /// The size of one block, along every axis of the operand.
+    pub slice_sizes: Vec<usize>,
+    /// The operand's axes, of block size 1, that the blocks leave out. Ascending.
+    pub collapsed_dims: Vec<usize>,
+    /// Where a block's remaining axes stand among the batch axes. Ascending.
+    pub offset_dims: Vec<usize>,
+}
+
+/// How [`Expr::scatter`] merges an update with what is there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Combine {
+    /// The update replaces it. Of several updates to one place, any may win.
+    Replace,
+    /// Their sum.
+    Add,
+    /// The larger.
+    Max,
+    /// The smaller.
+    Min,
+}
+
+impl Expr {
+    /// The entries of one axis at `indices`, whose shape takes the place of that axis. A negative
+    /// index counts from the end, and one out of range reads the nearest entry.
+    #[track_caller]
+    pub fn take(self, axis: impl Into<Axis>, indices: impl Into<Operand>) -> Self {
+        op("take", || {
+            let (starts, dims, result) = self.entries(axis.into(), indices.into())?;
+            self.gather(starts, &dims).reshape_like(result)
+        })
+    }
+
+    /// Adds `updates` to the entries that [`take`](Self::take) would read. Repeated indices add up,
+    /// and those out of range are dropped.
+    #[track_caller]
+    pub fn index_add(
+        self,
+        axis: impl Into<Axis>,
+        indices: impl Into<Operand>,
+        updates: impl Into<Operand>,
+    ) -> Self {
+        op("index_add", || {
+            self.write_entries(axis.into(), indices.into(), updates.into(), Combine::Add)
+        })
+    }
+
+    /// Like [`index_add`](Self::index_add), but replaces the entries.
+    #[track_caller]
+    pub fn index_set(
+        self,
+        axis: impl Into<Axis>,
+        indices: impl Into<Operand>,
+        updates: impl Into<Operand>,
+    ) -> Self {
+        op("index_set", || {
+            self.write_entries(axis.into(), indices.into(), updates.into(), Combine::Replace)
+        })
+    }
+
+    /// For each position of `indices`, the element that it points at along `axis`. The other axes
+    /// of the two must be equal.
+    #[track_caller]
+    pub fn take_along(self, axis: impl Into<Axis>, indices: Self) -> Self {
+        op("take_along", || {
+            let (starts, dims) = self.elements_along(axis.into(), indices)?;
+            self.gather(starts, &dims).reshape_like(indices.checked()?.with_element(self.element()))
+        })
+    }
+
+    /// For each index, a `pred` vector along a new last axis that is true at that position only.
+    #[track_caller]
+    pub fn one_hot(self, classes: usize) -> Self {
+        op("one_hot", || {
+            let wide = indices(self.into())?;
+            Ok(wide.expand_dims(-1).equal(arange(classes).convert_to(wide.element())))
+        })
+    }
+
+    /// StableHLO's `gather`: one block for each start. A start is moved so that its block fits.
+    #[track_caller]
+    pub fn gather(self, starts: Self, dims: &GatherDims) -> Self {
+        op("gather", || {
+            let starts = indices(starts.into())?;
+            push(
+                Op::Gather(Arc::new(dims.clone())),
+                &[self, starts],
+                dims.blocks(&self.checked()?, &starts.checked()?)?,
+            )
+        })
+    }
+
+    /// StableHLO's `scatter`: merges blocks, shaped as [`gather`](Self::gather) gives them, into
+    /// this. A block that does not fit is dropped.
+    #[track_caller]
+    pub fn scatter(self, starts: Self, updates: Self, dims: &GatherDims, combine: Combine) -> Self {
+        op("scatter", || {
+            let (spec, starts) = (self.checked()?, indices(starts.into())?);
+            dims.blocks(&spec, &starts.checked()?)?
+                .expect(&updates.checked()?, || "the updates".into())?;
+            let scalar = Typespec::new(spec.element(), []);
+            let merge = region(&[scalar.clone(), scalar], Some("a reducer"), |pair| {
+                Ok(vec![match combine {
+                    Combine::Replace => pair[1],
+                    Combine::Add => pair[0] + pair[1],
+                    Combine::Max => pair[0].maximum(pair[1]),
+                    Combine::Min => pair[0].minimum(pair[1]),
+                }])
+            })?;
+            Ok(push_node(
+                Op::Scatter(Arc::new(dims.clone()), combine),
+                &[self, starts, updates],
+                [merge],
+                [spec],
+            )?[0])
+        })
+    }
+
+    /// The starts and blocks that address single elements, as `take_along` does.
+    pub(crate) fn elements_along(self, axis: Axis, along: Self) -> Result<(Self, GatherDims)> {
+        let (spec, axis) = self.along(axis)?;
+        let (given, along) = (along.checked()?, wrapped(along.into(), spec.dims()[axis])?);
+        if given.rank() != spec.rank()
+            || other_axes(&spec, &[axis])
+                .iter()
+                .any(|&other| given.dims()[other] != spec.dims()[other])
+        {
+            invalid!(
+                "cannot index {spec} with {given} along axis {axis}; the other axes must be equal"
+            );
+        }
+        let all: Vec<usize> = (0..spec.rank()).collect();
+        let coordinates: Vec<_> = all
+            .iter()
+            .map(|&other| if other == axis { along } else { iota(&along.spec(), other) })
+            .collect();
+        let slice_sizes = spec.dims().iter().map(|&size| size.min(1)).collect();
+        Ok((
+            stack(coordinates, -1),
+            GatherDims {
+                start_index_map: all.clone(),
+                slice_sizes,
+                collapsed_dims: all,
+                offset_dims: vec![],
+            },
+        ))
+    }
+
+    /// The starts, the blocks and their typespec that address whole entries, as `take` does.
+    fn entries(self, axis: Axis, indices: Operand) -> Result<(Self, GatherDims, Typespec)> {
+        let (spec, axis) = self.along(axis)?;
+        let indices = wrapped(indices, spec.dims()[axis])?;
+        let batch = indices.checked()?;
+        let mut slice_sizes = spec.dims().to_vec();
+        slice_sizes[axis] = 1;
+        let offset_dims =
+            (0..axis).chain(axis + batch.rank()..spec.rank() - 1 + batch.rank()).collect();
+        let dims = GatherDims {
+            start_index_map: vec![axis],
+            slice_sizes,
+            collapsed_dims: vec![axis],
+            offset_dims,
+        };
+        let shape = extents(&spec);
+        let result = spec_of(
+            spec.element(),
+            [&shape[..axis], &extents(&batch), &shape[axis + 1..]].concat(),
+        );
+        Ok((indices.expand_dims(-1), dims, result))
+    }
+
+    fn write_entries(
+        self,
+        axis: Axis,
+        indices: Operand,
+        updates: Operand,
+        combine: Combine,
+    ) -> Result<Self> {
+        let (starts, dims, blocks) = self.entries(axis, indices)?;
+        Ok(self.scatter(starts, super::full(&blocks, updates), &dims, combine))
+    }
+}
+
+impl GatherDims {
+    /// Checks these against an operand and its starts, and gives the typespec of all the blocks.
+    fn blocks(&self, operand: &Typespec, starts: &Typespec) -> Result<Typespec> {
+        let Self { start_index_map, slice_sizes, collapsed_dims, offset_dims } = self;
+        let Some((_, batch)) =
+            starts.dims().split_last().filter(|(size, _)| **size == start_index_map.len())
+        else {
+            invalid!(
+                "the last axis of the starts {starts} must have size {}",
+                start_index_map.len()
+            );
+        };
+        let ascends_below = |axes: &[usize], rank| {
+            axes.is_sorted_by(|a, b| a < b) && axes.iter().all(|&axis| axis < rank)
+        };
+        let mut mapped = start_index_map.clone();
+        mapped.sort_unstable();
+        let kept = other_axes(operand, collapsed_dims);
+        let rank = batch.len() + offset_dims.len();
+        let fits = slice_sizes.len() == operand.rank()
+            && slice_sizes.iter().zip(operand.dims()).all(|(size, room)| size <= room)
+            && ascends_below(&mapped, operand.rank())
+            && ascends_below(collapsed_dims, operand.rank())
+            && collapsed_dims.iter().all(|&axis| {
+                slice_sizes[axis] == 1 || batch.contains(&0) && slice_sizes[axis] == 0
+            })
+            && ascends_below(offset_dims, rank)
+            && offset_dims.len() == kept.len();
+        if !fits {
+            invalid!("{self:?} does not fit {operand} with the starts {starts}");
+        }
+        let (mut block, mut batch) =
+            (kept.iter().map(|&axis| slice_sizes[axis]), batch.iter().copied());
+        let dims = (0..rank).filter_map(|axis| {
+            if offset_dims.contains(&axis) { block.next() } else { batch.next() }
+        });
+        Ok(Typespec::new(operand.element(), dims.collect::<Dims>()))
+    }
+}
+
+/// Any integers as `s32` or `s64`, so that arithmetic on positions cannot overflow.
+pub(super) fn indices(operand: Operand) -> Result<Expr> {
+    let indices = operand.or_of(ElementType::S32)?;
+    let spec = indices.checked()?;
+    Takes::Integers.check(&spec)?;
+    Ok(match spec.element() {
+        ElementType::U64 => indices.minimum(i64::MAX).convert::<i64>(),
+        ElementType::U32 | ElementType::S64 => indices.convert::<i64>(),
+        _ => indices.convert::<i32>(),
+    })
+}
+
+fn wrapped(operand: Operand, size: usize) -> Result<Expr> {
+    let indices = indices(operand)?;
+    let indices = if i32::try_from(size).is_ok() { indices } else { indices.convert::<i64>() };
+    Ok(indices.less(0).select(indices + size, indices))
+}

@@ -1,0 +1,40 @@
+//! The operations of a traced function that are not methods of [`Expr`](crate::Expr).
+
+mod collective;
+mod control;
+mod conv;
+mod create;
+mod dot;
+mod einsum;
+mod elementwise;
+mod gather;
+mod hooks;
+mod linalg;
+mod nn;
+mod operators;
+pub mod random;
+mod reduce;
+mod shape;
+mod slice;
+mod sort;
+mod window;
+
+pub use collective::replica_id;
+pub(crate) use control::{check_like, placeholders, rebuilt, scan_leaves};
+pub use control::{cond, fori_loop, scan, scan_reverse, switch, while_loop};
+pub use conv::Conv;
+pub(crate) use conv::ConvGeometry;
+pub use create::{arange, constant, eye, full, iota, ones, zeros};
+pub use dot::DotDims;
+pub use einsum::einsum;
+pub(crate) use elementwise::{Binary, Unary};
+pub use gather::{Combine, GatherDims};
+pub use hooks::{hook, hook_with, host_call};
+pub(crate) use linalg::Fft;
+pub use linalg::Triangular;
+pub(crate) use reduce::Reducer;
+pub use reduce::reduce;
+pub use shape::{concatenate, stack};
+pub use sort::sort_by;
+pub(crate) use window::dilated;
+pub use window::{Padding, Window};

@@ -1,0 +1,165 @@
+//! Slices at fixed places, and at places that the program computes.
+
+use std::ops::{Bound, Range, RangeBounds};
+
+use exla_core::{ElementType, Error, Result, Typespec, invalid};
+
+use crate::axes::{resized, resized_along};
+use crate::graph::Op;
+use crate::trace::{op, push, try_op};
+use crate::{Axis, Expr, Operand};
+
+impl Expr {
+    /// A range of one axis: `x.slice(0, 2..)`.
+    #[track_caller]
+    pub fn slice(self, axis: impl Into<Axis>, range: impl RangeBounds<usize>) -> Self {
+        self.slice_step(axis, range, 1)
+    }
+
+    /// Every `step`th element in a range of one axis.
+    #[track_caller]
+    pub fn slice_step(
+        self,
+        axis: impl Into<Axis>,
+        range: impl RangeBounds<usize>,
+        step: usize,
+    ) -> Self {
+        op("slice", || {
+            let (spec, axis) = self.along(axis)?;
+            let start = match range.start_bound() {
+                Bound::Included(&start) => start,
+                Bound::Excluded(&start) => start.saturating_add(1),
+                Bound::Unbounded => 0,
+            };
+            let end = match range.end_bound() {
+                Bound::Included(&end) => end.saturating_add(1),
+                Bound::Excluded(&end) => end,
+                Bound::Unbounded => spec.dims()[axis],
+            };
+            let mut ranges: Vec<_> = spec.dims().iter().map(|&size| (0..size, 1)).collect();
+            ranges[axis] = (start..end, step);
+            self.slice_all(ranges)
+        })
+    }
+
+    /// Cuts an axis into `N` equal parts: `let [q, k, v] = x.split(-1);`.
+    #[track_caller]
+    pub fn split<const N: usize>(self, axis: impl Into<Axis>) -> [Self; N] {
+        let parts = try_op("split", || {
+            let (spec, axis) = self.along(axis)?;
+            if N == 0 || spec.dims()[axis] % N != 0 {
+                invalid!("axis {axis} of {spec} does not divide into {N} parts");
+            }
+            let size = spec.dims()[axis] / N;
+            Ok(std::array::from_fn(|part| self.slice(axis, part * size..(part + 1) * size)))
+        });
+        parts.unwrap_or([Self::PLACEHOLDER; N])
+    }
+
+    /// A block of these sizes that starts at computed positions, one for each axis. A start is
+    /// moved so that the block fits.
+    #[track_caller]
+    pub fn dynamic_slice(
+        self,
+        starts: impl IntoIterator<Item: Into<Operand>>,
+        sizes: impl AsRef<[usize]>,
+    ) -> Self {
+        op("dynamic_slice", || {
+            let (spec, sizes) = (self.checked()?, sizes.as_ref());
+            if !fits_inside(sizes, &spec) {
+                invalid!("a block of the sizes {sizes:?} does not fit inside {spec}");
+            }
+            let operands = [vec![self], positions(starts, &spec)?].concat();
+            push(Op::DynamicSlice, &operands, resized(&spec, sizes.iter().copied()))
+        })
+    }
+
+    /// Like [`dynamic_slice`](Self::dynamic_slice), along one axis.
+    #[track_caller]
+    pub fn dynamic_slice_along(
+        self,
+        axis: impl Into<Axis>,
+        start: impl Into<Operand>,
+        size: usize,
+    ) -> Self {
+        op("dynamic_slice_along", || {
+            let (spec, axis) = self.along(axis)?;
+            Ok(self.dynamic_slice(
+                only(&spec, axis, start.into()),
+                resized_along(&spec, axis, size).dims(),
+            ))
+        })
+    }
+
+    /// This, with `update` written at computed positions. A start is moved so that the update fits.
+    #[track_caller]
+    pub fn dynamic_update(
+        self,
+        starts: impl IntoIterator<Item: Into<Operand>>,
+        update: Self,
+    ) -> Self {
+        op("dynamic_update", || {
+            let (spec, block) = (self.checked()?, update.checked()?);
+            if block.element() != spec.element() || !fits_inside(block.dims(), &spec) {
+                invalid!(
+                    "cannot write {block} into {spec}; it must have the same type and rank, and fit inside"
+                );
+            }
+            push(Op::DynamicUpdate, &[vec![self, update], positions(starts, &spec)?].concat(), spec)
+        })
+    }
+
+    /// Like [`dynamic_update`](Self::dynamic_update), along one axis. An update without that axis
+    /// replaces one entry of it.
+    #[track_caller]
+    pub fn dynamic_update_along(
+        self,
+        axis: impl Into<Axis>,
+        start: impl Into<Operand>,
+        update: Self,
+    ) -> Self {
+        op("dynamic_update_along", || {
+            let (spec, axis) = self.along(axis)?;
+            let update =
+                if update.rank() + 1 == spec.rank() { update.expand_dims(axis) } else { update };
+            Ok(self.dynamic_update(only(&spec, axis, start.into()), update))
+        })
+    }
+
+    /// A range and a step for every axis.
+    pub(crate) fn slice_all(self, ranges: Vec<(Range<usize>, usize)>) -> Result<Self> {
+        let spec = self.checked()?;
+        for (axis, ((range, step), &size)) in ranges.iter().zip(spec.dims()).enumerate() {
+            if range.start > range.end
+                || range.end > size
+                || !(1..=i64::MAX as usize).contains(step)
+            {
+                invalid!("cannot take {range:?} in steps of {step} from axis {axis} of {spec}");
+            }
+        }
+        let result = resized(&spec, ranges.iter().map(|(range, step)| range.len().div_ceil(*step)));
+        if result == spec { Ok(self) } else { push(Op::Slice(ranges.into()), &[self], result) }
+    }
+}
+
+fn fits_inside(sizes: &[usize], spec: &Typespec) -> bool {
+    sizes.len() == spec.rank() && sizes.iter().zip(spec.dims()).all(|(size, room)| size <= room)
+}
+
+fn only(spec: &Typespec, axis: usize, start: Operand) -> impl Iterator<Item = Operand> {
+    (0..spec.rank()).map(move |other| if other == axis { start.clone() } else { 0.into() })
+}
+
+/// StableHLO wants scalars of one integer type.
+fn positions(starts: impl IntoIterator<Item: Into<Operand>>, spec: &Typespec) -> Result<Vec<Expr>> {
+    let starts = starts
+        .into_iter()
+        .map(|start| super::gather::indices(start.into()))
+        .collect::<Result<Vec<_>>>()?;
+    Error::check_count(&format!("starts for {spec}"), spec.rank(), starts.len())?;
+    if let Some(start) = starts.iter().find(|start| start.rank() > 0) {
+        invalid!("a start must be a scalar, not {}", start.spec());
+    }
+    let wide = starts.iter().any(|start| start.element() == ElementType::S64);
+    Ok(starts.into_iter().map(|start| if wide { start.convert::<i64>() } else { start }).collect())
+}

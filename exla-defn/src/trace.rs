@@ -1,0 +1,331 @@
+//! The trace that this thread is recording.
+//!
+//! Formulas have no `?`, so the first mistake is kept here, with the user's line. Every operation
+//! after it does nothing and returns a placeholder, and `jit` reports the mistake.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use exla_core::{Error, Result, Typespec, invalid, limits};
+use exla_hooks::Hooks;
+use smallvec::SmallVec;
+
+use crate::Expr;
+use crate::graph::{Graph, Id, Node, Op, Origin};
+
+/// Regions inside regions. Each costs the emitted text a few of the brackets that it may nest.
+const NESTING: u64 = 64;
+
+thread_local! {
+    static TRACE: RefCell<Option<Trace>> = const { RefCell::new(None) };
+}
+
+/// The devices that a function is traced for.
+#[derive(Clone, Debug)]
+pub(crate) struct Topology {
+    pub replicas: usize,
+    pub mesh: Vec<(String, usize)>,
+}
+
+impl Default for Topology {
+    fn default() -> Self {
+        Self { replicas: 1, mesh: Vec::new() }
+    }
+}
+
+impl Topology {
+    pub fn partitions(&self) -> usize {
+        self.mesh.iter().fold(1, |count, (_, size)| count.saturating_mul(*size))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Trace {
+    /// The open graphs, outermost first.
+    scopes: Vec<Scope>,
+    mistake: Option<Error>,
+    /// The outermost operation under way. Those that it is made of report as it.
+    origin: Option<Origin>,
+    /// Gradient rules mix tensors whose axis names need not agree.
+    pub ignores_names: bool,
+    pub defaults: Hooks<'static>,
+    pub topology: Topology,
+}
+
+struct Scope {
+    id: u64,
+    graph: Graph,
+    /// What each capture is in the enclosing scope.
+    captured: Vec<Expr>,
+    captured_as: HashMap<Expr, Id>,
+    /// `a reducer` or `a comparator`, where only scalar arithmetic works.
+    scalar_only: Option<&'static str>,
+}
+
+/// A traced region, with the values that it captured.
+pub(crate) struct Region {
+    pub graph: Arc<Graph>,
+    pub captured: Vec<Expr>,
+}
+
+pub(crate) type Exprs = SmallVec<[Expr; 2]>;
+
+/// Traces a whole function, and returns its graph and the default callbacks that it named.
+pub(crate) fn record(
+    origin: Origin,
+    topology: &Topology,
+    specs: &[Typespec],
+    body: impl FnOnce(Vec<Expr>) -> Result<Vec<Expr>>,
+) -> Result<(Arc<Graph>, Hooks<'static>)> {
+    let _span = tracing::debug_span!("trace").entered();
+    let outer = TRACE.replace(Some(Trace { topology: topology.clone(), ..Trace::default() }));
+    let outcome = catch_unwind(AssertUnwindSafe(|| attempt(origin, || region(specs, None, body))));
+    let trace = TRACE.replace(outer).expect("the trace that was put there above");
+    match (trace.mistake, outcome) {
+        // A panic after a mistake comes of the placeholders, so the mistake is the cause.
+        (Some(mistake), _) => Err(mistake),
+        (None, Ok(region)) => Ok((region.expect("no mistake was made").graph, trace.defaults)),
+        (None, Err(panic)) => resume_unwind(panic),
+    }
+}
+
+/// Runs an operation that the user called at this line. A mistake is kept and gives `None`.
+#[track_caller]
+pub(crate) fn try_op<T>(operation: &'static str, build: impl FnOnce() -> Result<T>) -> Option<T> {
+    attempt(Origin { operation, at: Location::caller() }, build)
+}
+
+/// Like [`try_op`], for an operation with one result.
+#[track_caller]
+pub(crate) fn op(operation: &'static str, build: impl FnOnce() -> Result<Expr>) -> Expr {
+    try_op(operation, build).unwrap_or(Expr::PLACEHOLDER)
+}
+
+fn attempt<T>(origin: Origin, build: impl FnOnce() -> Result<T>) -> Option<T> {
+    let origin = with(|trace| Ok(trace.origin.unwrap_or(origin))).ok()?;
+    with_origin(origin, build).ok()
+}
+
+/// Attributes what `build` does, and any mistake in it, to `origin`.
+pub(crate) fn with_origin<T>(origin: Origin, build: impl FnOnce() -> Result<T>) -> Result<T> {
+    let outer = with(|trace| Ok(trace.origin.replace(origin)))?;
+    let outcome = build();
+    with(|trace| {
+        trace.origin = outer;
+        if let (Err(error), Origin { operation, at }) = (&outcome, origin) {
+            trace.mistake = Some(Error::Trace { operation, at, reason: error.to_string() });
+        }
+        outcome
+    })
+}
+
+/// Calls a user's closure, in which each operation speaks for itself again.
+pub(crate) fn user<T>(closure: impl FnOnce() -> T) -> T {
+    let outer = with(|trace| Ok(trace.origin.take()));
+    let value = closure();
+    // After a mistake there is nothing to restore.
+    let _ = with(|trace| outer.map(|outer| trace.origin = outer));
+    value
+}
+
+/// Fails if there is no trace, or it has failed.
+pub(crate) fn with<T>(action: impl FnOnce(&mut Trace) -> Result<T>) -> Result<T> {
+    TRACE.with_borrow_mut(|trace| match trace {
+        Some(trace) if trace.mistake.is_none() => action(trace),
+        _ => Err(Error::Invalid(String::new())),
+    })
+}
+
+/// Traces `body` as a graph of its own, with one parameter for each typespec.
+pub(crate) fn region(
+    specs: &[Typespec],
+    scalar_only: Option<&'static str>,
+    body: impl FnOnce(Vec<Expr>) -> Result<Vec<Expr>>,
+) -> Result<Region> {
+    static NEXT_SCOPE: AtomicU64 = AtomicU64::new(1);
+    let scope = NEXT_SCOPE.fetch_add(1, Relaxed);
+    specs.iter().try_for_each(Typespec::validate)?;
+    with(|trace| {
+        limits::check("nested loops and branches", trace.scopes.len() as u64, NESTING)?;
+        let graph = Graph {
+            specs: specs.into(),
+            parameters: (0..specs.len()).collect(),
+            ..Graph::default()
+        };
+        trace.scopes.push(Scope {
+            id: scope,
+            graph,
+            captured: Vec::new(),
+            captured_as: HashMap::new(),
+            scalar_only,
+        });
+        Ok(())
+    })?;
+    let results = body((0..specs.len()).map(|id| Expr { scope, id }).collect())?;
+    with(|trace| {
+        let results =
+            results.into_iter().map(|result| trace.local(result)).collect::<Result<_>>()?;
+        let Scope { graph, captured, .. } =
+            trace.scopes.pop().expect("the scope that was opened above");
+        Ok(Region { graph: Arc::new(Graph { results, ..graph }), captured })
+    })
+}
+
+/// Adds a node with one result.
+pub(crate) fn push(op: Op, operands: &[Expr], spec: Typespec) -> Result<Expr> {
+    Ok(push_node(op, operands, [], [spec])?[0])
+}
+
+/// Adds a node with any regions and results.
+pub(crate) fn push_node(
+    op: Op,
+    operands: &[Expr],
+    regions: impl IntoIterator<Item = Region>,
+    specs: impl IntoIterator<Item = Typespec>,
+) -> Result<Exprs> {
+    let (mut inputs, mut graphs) = (Exprs::from_slice(operands), Vec::new());
+    for region in regions {
+        inputs.extend(region.captured);
+        graphs.push(region.graph);
+    }
+    let specs: SmallVec<[Typespec; 1]> = specs.into_iter().collect();
+    with(|trace| trace.add(op, &inputs, graphs, false, &specs))
+}
+
+/// Whether hooks fire in a replay. They must not where it repeats the forward pass.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Replay<'a> {
+    Faithful,
+    Muted,
+    /// Muted, and applies a graph of scalars to each element of tensors of this shape.
+    Elementwise(&'a [usize]),
+}
+
+/// Adds a copy of a region's nodes to the open graph. `inputs` are its parameters, then its captures.
+pub(crate) fn replay(graph: &Graph, inputs: &[Expr], mode: Replay<'_>) -> Result<Vec<Expr>> {
+    if let (Some(name), Replay::Muted) = (graph.host_calls.first(), mode) {
+        invalid!(
+            "its gradient would have to repeat the host call {name:?}; make that call outside it"
+        );
+    }
+    let mut values = vec![Expr::PLACEHOLDER; graph.specs.len()];
+    graph
+        .parameters
+        .iter()
+        .chain(&graph.captures)
+        .zip(inputs)
+        .for_each(|(&id, &input)| values[id] = input);
+    for node in graph
+        .nodes
+        .iter()
+        .filter(|node| mode == Replay::Faithful || !matches!(node.op, Op::Hook(_)))
+    {
+        let inputs: Exprs = node.inputs.iter().map(|&id| values[id]).collect();
+        let specs = &graph.specs[node.outputs.clone()];
+        let muted = node.muted || mode != Replay::Faithful;
+        let add = |specs: &[Typespec]| {
+            with(|trace| trace.add(node.op.clone(), &inputs, node.regions.clone(), muted, specs))
+        };
+        let outputs = with_origin(node.origin, || match (mode, &node.op) {
+            (Replay::Elementwise(dims), Op::Constant(_)) => {
+                Ok([add(specs)?[0].broadcast_to(dims)][..].into())
+            }
+            (Replay::Elementwise(dims), _) => add(&[Typespec::new(specs[0].element(), dims)]),
+            _ => add(specs),
+        })?;
+        values[node.outputs.clone()].copy_from_slice(&outputs);
+    }
+    Ok(graph.results.iter().map(|&id| values[id]).collect())
+}
+
+impl Trace {
+    /// The graph that nodes go to.
+    pub fn graph(&self) -> &Graph {
+        &self.scope().graph
+    }
+
+    /// A value of that graph as an expression.
+    pub fn expr(&self, id: Id) -> Expr {
+        Expr { scope: self.scope().id, id }
+    }
+
+    pub fn spec(&self, expr: Expr) -> Result<&Typespec> {
+        Ok(&self.scopes[self.depth_of(expr)?].graph.specs[expr.id])
+    }
+
+    /// An expression's id in the open graph. One from further out is captured on the way in.
+    pub fn local(&mut self, mut expr: Expr) -> Result<Id> {
+        for depth in self.depth_of(expr)? + 1..self.scopes.len() {
+            let spec = self.scopes[depth - 1].graph.specs[expr.id].clone();
+            let scope = &mut self.scopes[depth];
+            if let Some(place) = scope.scalar_only {
+                invalid!(
+                    "{place} cannot use an expression from outside it; use its arguments and plain numbers"
+                );
+            }
+            let id = *scope.captured_as.entry(expr).or_insert_with(|| {
+                let id = scope.graph.add_value(spec);
+                scope.captured.push(expr);
+                scope.graph.captures.push(id);
+                id
+            });
+            expr = Expr { scope: scope.id, id };
+        }
+        Ok(expr.id)
+    }
+
+    fn scope(&self) -> &Scope {
+        self.scopes.last().expect("a trace has an open graph")
+    }
+
+    fn depth_of(&self, expr: Expr) -> Result<usize> {
+        match self.scopes.iter().rposition(|scope| scope.id == expr.scope) {
+            Some(depth) => Ok(depth),
+            None => invalid!(
+                "an expression has escaped from the trace, loop body or branch that made it, or was made outside any trace; return it from there instead"
+            ),
+        }
+    }
+
+    fn add(
+        &mut self,
+        op: Op,
+        inputs: &[Expr],
+        regions: Vec<Arc<Graph>>,
+        muted: bool,
+        specs: &[Typespec],
+    ) -> Result<Exprs> {
+        if let Some(place) = self.scope().scalar_only {
+            if let Op::Hook(hook) | Op::HostCall(hook) = &op {
+                invalid!("the hook {:?} cannot run inside {place}", hook.0);
+            }
+            if !(op.is_elementwise() || matches!(op, Op::Constant(_)))
+                || specs.iter().any(|spec| spec.rank() > 0)
+            {
+                invalid!("{place} can only do element-wise arithmetic on scalars");
+            }
+        }
+        specs.iter().try_for_each(Typespec::validate)?;
+        let inputs = inputs.iter().map(|&input| self.local(input)).collect::<Result<_>>()?;
+        let origin = self.origin.expect("nodes are added inside operations");
+        let Scope { id: scope, graph, .. } =
+            self.scopes.last_mut().expect("a trace has an open graph");
+        let outputs = graph.specs.len()..graph.specs.len() + specs.len();
+        graph.specs.extend_from_slice(specs);
+        let node = Node { op, inputs, outputs: outputs.clone(), regions, muted, origin };
+        match &node.op {
+            Op::Hook(hook) => graph.hooks.extend([hook.0.clone()]),
+            Op::HostCall(call) => graph.host_calls.extend([call.0.clone()]),
+            _ => {}
+        }
+        for region in node.running_regions() {
+            graph.hooks.extend(region.hooks.iter().filter(|_| !muted).cloned());
+            graph.host_calls.extend(region.host_calls.iter().cloned());
+        }
+        graph.nodes.push(node);
+        Ok(outputs.map(|id| Expr { scope: *scope, id }).collect())
+    }
+}

@@ -1,0 +1,136 @@
+//! Optimizers over any container of parameters.
+//!
+//! `init` makes the first state on the host, and `update` is traced:
+//!
+//! ```
+//! use exla::optim::{Adam, AdamState};
+//! use exla::prelude::*;
+//!
+//! let weight = Tensor::from(0.0f32);
+//! let step = |target: Expr, (weight, state): (Expr, AdamState<Expr, Expr>)| {
+//!     let (loss, gradient) = value_and_grad(&weight, |weight| (weight - target).square());
+//!     (loss, Adam::default().update(0.1, &weight, &gradient, &state))
+//! };
+//! let first = (weight.clone(), Adam::init(&weight)?);
+//! let mut training = Client::cpu()?.stream(step, Typespec::scalar::<f32>(), first)?;
+//! for _ in 0..200 {
+//!     training.send(3.0f32)?;
+//!     training.recv()?;
+//! }
+//! assert!((training.done()?.0.to_host()?.scalar::<f32>()? - 3.0).abs() < 0.01);
+//! # Ok::<(), exla::Error>(())
+//! ```
+
+use crate::container::Flat;
+use crate::{Arguments, Container, Expr, Operand, Result, Tensor, zip_leaves};
+
+/// Gradient descent with momentum. Its state is the velocity, a container like the parameters.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Sgd {
+    /// The share of the velocity that each step keeps.
+    pub momentum: f64,
+}
+
+impl Sgd {
+    /// With a momentum of 0, this is plain gradient descent.
+    pub fn new(momentum: f64) -> Self {
+        Self { momentum }
+    }
+
+    /// The first velocity for these parameters or typespecs.
+    pub fn init<P: Arguments>(parameters: &P) -> Result<P::With<Tensor>> {
+        zeros_like(parameters)
+    }
+
+    /// The next parameters and velocity. `rate` is a number or an expression.
+    pub fn update<P: Container<Expr>>(
+        &self,
+        rate: impl Into<Operand>,
+        parameters: &P,
+        gradients: &P,
+        velocity: &P,
+    ) -> (P, P) {
+        let rate = rate.into();
+        let velocity = zip_leaves(velocity, gradients, |v, g| self.momentum * v + g);
+        (zip_leaves(parameters, &velocity, |p, v| p - v * rate.clone()), velocity)
+    }
+}
+
+/// Adam, with decoupled weight decay if that is set.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Adam {
+    /// The decay of the gradients' mean. The default is 0.9.
+    pub beta1: f64,
+    /// The decay of their mean square. The default is 0.999.
+    pub beta2: f64,
+    /// Added to the divisor. The default is 1e-8.
+    pub epsilon: f64,
+    /// The default is 0.
+    pub weight_decay: f64,
+}
+
+/// The state of [`Adam`], for parameters `P` with leaves `T`.
+#[derive(Clone, Debug, PartialEq, Container)]
+pub struct AdamState<P, T> {
+    /// The `s32` number of updates so far.
+    pub steps: T,
+    /// The running mean of the gradients.
+    pub mean: P,
+    /// The running mean of their squares.
+    pub square: P,
+}
+
+impl Default for Adam {
+    fn default() -> Self {
+        Self { beta1: 0.9, beta2: 0.999, epsilon: 1e-8, weight_decay: 0.0 }
+    }
+}
+
+impl Adam {
+    /// The first state for these parameters or typespecs.
+    pub fn init<P: Arguments>(parameters: &P) -> Result<AdamState<P::With<Tensor>, Tensor>> {
+        Ok(AdamState {
+            steps: 0.into(),
+            mean: zeros_like(parameters)?,
+            square: zeros_like(parameters)?,
+        })
+    }
+
+    /// The next parameters and state. `rate` is a number or an expression.
+    pub fn update<P: Container<Expr>>(
+        &self,
+        rate: impl Into<Operand>,
+        parameters: &P,
+        gradients: &P,
+        state: &AdamState<P, Expr>,
+    ) -> (P, AdamState<P, Expr>) {
+        let (rate, steps) = (rate.into(), state.steps + 1);
+        let mean =
+            zip_leaves(&state.mean, gradients, |m, g| self.beta1 * m + (1.0 - self.beta1) * g);
+        let square = zip_leaves(&state.square, gradients, |v, g| {
+            self.beta2 * v + (1.0 - self.beta2) * g * g
+        });
+        let [of_mean, of_square] =
+            [self.beta1, self.beta2].map(|beta| -(steps.convert::<f64>() * beta.ln()).expm1());
+        let unbiased = |average: Expr, share: Expr| average / share.convert_to(average.element());
+        let direction = zip_leaves(&mean, &square, |m, v| {
+            unbiased(m, of_mean) / (unbiased(v, of_square).sqrt() + self.epsilon)
+        });
+        let parameters = zip_leaves(parameters, &direction, |p, d| {
+            p - (d + self.weight_decay * p) * rate.clone()
+        });
+        (parameters, AdamState { steps, mean, square })
+    }
+}
+
+fn zeros_like<P: Arguments>(values: &P) -> Result<P::With<Tensor>> {
+    let flat = Flat::of(values);
+    flat.structure.rebuild(
+        flat.leaves
+            .iter()
+            .map(|leaf| Tensor::zeros(leaf.spec().clone()))
+            .collect::<Result<Vec<_>>>()?,
+    )
+}
