@@ -1,1 +1,62 @@
-fn main() {}
+//! The `exla` command. Standard output carries results only.
+
+mod args;
+mod compile;
+mod describe;
+mod hook_log;
+mod json;
+mod load;
+mod report;
+mod run;
+mod stream;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+use exla::DiskCache;
+
+use crate::args::{Arguments, Cache, Command, Plugins};
+
+/// The status of a process that Ctrl-C ended, as shells report it.
+const INTERRUPTED: u8 = 130;
+
+fn main() -> ExitCode {
+    const PLUGIN_LOGGING: &str = "TF_CPP_MIN_LOG_LEVEL";
+    if std::env::var_os(PLUGIN_LOGGING).is_none() {
+        // SAFETY: no other thread exists yet. Level 3 also hides errors that we report ourselves.
+        unsafe { std::env::set_var(PLUGIN_LOGGING, "3") };
+    }
+    let arguments = Arguments::parse();
+    report::install();
+    execute(&arguments).unwrap_or_else(|error| {
+        report::line(format_args!("error: {error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+fn execute(arguments: &Arguments) -> Result<ExitCode> {
+    let plugin =
+        arguments.plugin.as_deref().filter(|name| !name.is_empty()).unwrap_or("cpu".as_ref());
+    let text = match &arguments.command {
+        Command::Stream(options) => return stream::stream(plugin, options),
+        Command::Run(options) => return run::run(plugin, options).map(|()| ExitCode::SUCCESS),
+        Command::Compile(options) => compile::compile(plugin, options)?,
+        Command::Inspect { program } => describe::program(plugin, program)?,
+        Command::Devices => describe::devices(&load::client(plugin)?),
+        Command::Plugin(Plugins::List) => describe::plugins(),
+        Command::Plugin(Plugins::Install { name, wheels }) => {
+            format!("{}\n", name.pinned().install(wheels)?.display())
+        }
+        Command::Cache(Cache::Info) => describe::cache(&DiskCache::from_env()?)?,
+        Command::Cache(Cache::Clear) => DiskCache::from_env()?.clear().map(|()| String::new())?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Arguments::command(), "exla", &mut script);
+            String::from_utf8(script)?
+        }
+    };
+    std::io::stdout().write_all(text.as_bytes()).map_err(report::output_failed)?;
+    Ok(ExitCode::SUCCESS)
+}

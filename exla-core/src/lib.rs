@@ -26,7 +26,8 @@ pub use container::{Argument, Arguments, Container, Deferred, Donate, Lazy};
 pub use device::{Buffer, Device, MemoryUsage};
 pub use error::{BoxError, Error, Refused, Result};
 pub use executable::{
-    ArgumentList, Executable, MemoryPlan, ResultList, Sharding, Target, read_program_or_dump,
+    ArgumentList, DumpInfo, Executable, MemoryPlan, ResultList, Sharding, Target,
+    read_program_or_dump,
 };
 pub use half::{bf16, f16};
 pub use num_complex::{Complex32, Complex64};

@@ -73,22 +73,25 @@ impl Store {
         ensure_may_wait("fetch an executable")?;
         let key =
             format!("{} {} {}", reference.sha256, client.device().id(), client.device_is_chosen);
-        client.caches.fetched.get_or_make(&key, || {
-            let dump = self.require(&reference.url)?;
-            let found = hex::encode(Sha256::digest(&dump));
-            if found != reference.sha256 {
-                let (url, expected) = (&reference.url, &reference.sha256);
-                return Err(self.error(format!(
-                    "{url} has the SHA-256 {found}, but the reference names {expected}"
-                )));
-            }
-            client.load(&dump)
-        })
+        client.caches.fetched.get_or_make(&key, || client.load(&self.verified(reference)?))
     }
 
-    /// Fetches and loads whatever has this name now.
-    pub fn fetch_named(&self, client: &Client, name: &str) -> Result<Executable> {
-        client.load(&self.require(&self.url_of(name))?)
+    /// The dump that a reference names, verified, or whatever the URL of an object holds now.
+    pub fn download(location: &str) -> Result<Vec<u8>> {
+        if location.contains(HASH_MARK) {
+            let reference: Reference = location.parse()?;
+            return Self::split(reference.url.as_str())?.0.verified(&reference);
+        }
+        Self::split(location)?.0.require(&parse_location(location)?)
+    }
+
+    fn verified(&self, Reference { url, sha256 }: &Reference) -> Result<Vec<u8>> {
+        let dump = self.require(url)?;
+        match hex::encode(Sha256::digest(&dump)) {
+            found if found == *sha256 => Ok(dump),
+            found => Err(self
+                .error(format!("{url} has the SHA-256 {found}, but the reference names {sha256}"))),
+        }
     }
 
     /// Takes the URL of one object apart into its store and its name, which is empty if the URL
@@ -204,6 +207,7 @@ impl Store {
     }
 }
 
+const HASH_MARK: &str = "#sha256=";
 const NO_ANSWER: &str = "it did not answer in time";
 
 impl Client {
@@ -222,7 +226,7 @@ impl fmt::Debug for Store {
 
 impl fmt::Display for Reference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}#sha256={}", self.url, self.sha256)
+        write!(f, "{}{HASH_MARK}{}", self.url, self.sha256)
     }
 }
 
@@ -230,7 +234,7 @@ impl FromStr for Reference {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        match text.trim().rsplit_once("#sha256=") {
+        match text.trim().rsplit_once(HASH_MARK) {
             Some((url, sha256)) if hex::decode(sha256).is_ok_and(|hash| hash.len() == 32) => {
                 Ok(Self { url: parse_location(url)?, sha256: sha256.to_lowercase() })
             }

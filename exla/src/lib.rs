@@ -42,14 +42,12 @@ pub mod optim;
 
 pub use exla_core::plugin::Pinned;
 pub use exla_core::program::{Delivery, Parameter, Signature};
-#[doc(hidden)]
-pub use exla_core::read_program_or_dump;
 #[cfg(feature = "store")]
 pub use exla_core::store;
 pub use exla_core::sync::block_on;
 pub use exla_core::{
     Argument, Arguments, BoxError, Buffer, CacheUsage, Client, ClientBuilder, CompileStats,
-    Complex32, Complex64, Container, Deferred, Device, Dims, DiskCache, Donate, Element,
+    Complex32, Complex64, Container, Deferred, Device, Dims, DiskCache, Donate, DumpInfo, Element,
     ElementType, Error, Executable, F8E4M3Fn, F8E5M2, Lazy, MemoryPlan, MemoryUsage, Plugin,
     Program, Refused, Result, Scalar, Server, Sharding, Target, Tensor, TensorView, Typespec, bf16,
     container, f16, files, limits, server,

@@ -1,5 +1,77 @@
+//! The workspace's tasks: `cargo xtask --help`.
+
+mod adoption;
+mod bench;
 mod bindings;
+mod conformance;
+mod pack;
+mod s3;
+mod test;
 mod workspace;
-fn main() {
-    bindings::generate(false).unwrap()
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Parser;
+use exla_core::plugin::Pinned;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Install the CPU plugin, and build the workspace for release
+    Build {
+        /// Install the plugin from this wheel, without a network
+        #[arg(long, value_name = "FILE")]
+        wheel: Vec<PathBuf>,
+    },
+    /// Install both CPU plugins, and run every test
+    Test {
+        /// Also start SeaweedFS (`weed`) on loopback, for the tests of S3 stores
+        #[arg(long)]
+        s3: bool,
+    },
+    /// Make the bindings of pjrt-sys again
+    Bindgen {
+        /// Fail if they differ, and change nothing
+        #[arg(long)]
+        check: bool,
+    },
+    /// Run a folder of cases through the command line, on both CPU plugins
+    Conformance { folder: PathBuf },
+    /// Time exla against the bare C API and JAX
+    Bench(bench::Options),
+    /// Run the stress test for a long time, on all cores and then on one
+    Soak {
+        #[arg(long, default_value_t = 10.0)]
+        minutes: f64,
+    },
+    /// Run the property tests of the parsers on many more inputs, from a new seed
+    Fuzz {
+        #[arg(long, default_value_t = 2_000_000)]
+        cases: u64,
+    },
+    /// Run the FFI paths under valgrind
+    Memcheck,
+    /// Put the tests, the command line, the benchmark and the examples into one folder, for a GPU machine
+    Pack,
+    /// Package the crates, and use them from outside the checkout as a new user would
+    Adoption,
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Build { wheel } => {
+            eprintln!("CPU plugin: {}", Pinned::Cpu.install(&wheel)?.display());
+            workspace::run(&mut workspace::cargo("build --release --workspace --exclude xtask"))
+        }
+        Task::Test { s3 } => test::all(s3),
+        Task::Bindgen { check } => bindings::generate(check),
+        Task::Conformance { folder } => conformance::run(&folder),
+        Task::Bench(options) => bench::run(&options),
+        Task::Soak { minutes } => test::soak(minutes),
+        Task::Fuzz { cases } => test::fuzz(cases),
+        Task::Memcheck => test::memcheck(),
+        Task::Pack => pack::pack(),
+        Task::Adoption => adoption::check(),
+    }
 }

@@ -34,6 +34,41 @@ struct Header {
     compiled: Option<Discovered>,
 }
 
+/// What a dump says of itself. Reading it needs no plugin, and runs none of its code.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DumpInfo {
+    /// The format version.
+    pub version: u32,
+    /// The program that was compiled.
+    pub program: Program,
+    /// Its arguments and results.
+    pub signature: Signature,
+    /// The names of its hooks and host calls, sorted.
+    pub hooks: Vec<String>,
+    /// The first of its devices.
+    pub device: usize,
+    /// What its native code was compiled for.
+    pub target: Target,
+}
+
+impl DumpInfo {
+    /// Verifies a dump and reads its description.
+    pub fn read(dump: &[u8]) -> Result<Self> {
+        let dump = Dump::parse(dump)?;
+        let program = dump.program()?;
+        let Header { signature, device, target, compiled, .. } = dump.header;
+        Ok(Self {
+            version: VERSION,
+            hooks: super::hook_names(&program, compiled.as_ref()),
+            program,
+            signature,
+            device,
+            target,
+        })
+    }
+}
+
 impl Executable {
     /// Whether these bytes begin as a dump does.
     pub fn is_dump(bytes: &[u8]) -> bool {

@@ -241,5 +241,8 @@ fn tidy(error: Error) -> Error {
         message.truncate(message.floor_char_boundary(LONGEST));
         message.push_str("...");
     }
+    if message.contains("unregistered operation 'vhlo.") {
+        message.push_str(" (the bytecode is newer than the plugin; save the program as text)");
+    }
     Error::Xla { operation, code, message: message.trim().into() }
 }

@@ -12,7 +12,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use dump::Dump;
-pub use dump::read_file as read_program_or_dump;
+pub use dump::{DumpInfo, read_file as read_program_or_dump};
 pub use execute::{ArgumentList, ResultList};
 pub(crate) use loaded::Loaded;
 pub use loaded::MemoryPlan;
@@ -63,15 +63,7 @@ impl Executable {
             |found| found.results.clone(),
         );
 
-        let traced = program.flags().sites().iter().filter_map(|site| match site {
-            Site::Hook(hook) => Some(&hook.name),
-            _ => None,
-        });
-        let exported =
-            program.exported_hooks().iter().chain(discovered.iter().flat_map(|found| &found.hooks));
-        let mut hooks: Vec<String> = traced.chain(exported).cloned().collect();
-        hooks.sort_unstable();
-        hooks.dedup();
+        let hooks = hook_names(&program, discovered);
         Ok(Self(Arc::new(Inner { loaded, program, signature, arguments, results, hooks })))
     }
 
@@ -136,4 +128,15 @@ impl fmt::Debug for Executable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Executable {} on {:?}", self.signature(), self.devices())
     }
+}
+
+fn hook_names(program: &Program, discovered: Option<&hlo::Discovered>) -> Vec<String> {
+    let traced = program.flags().sites().iter().filter_map(|site| match site {
+        Site::Hook(hook) => Some(&hook.name),
+        _ => None,
+    });
+    let exported =
+        program.exported_hooks().iter().chain(discovered.iter().flat_map(|found| &found.hooks));
+    let names: std::collections::BTreeSet<_> = traced.chain(exported).collect();
+    names.into_iter().cloned().collect()
 }

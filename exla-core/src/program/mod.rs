@@ -158,7 +158,8 @@ impl Program {
         Ok(Self { flags: Arc::new(flags), ..self })
     }
 
-    pub(crate) fn exported_hooks(&self) -> &[String] {
+    #[doc(hidden)]
+    pub fn exported_hooks(&self) -> &[String] {
         &self.facts.exported_hooks
     }
 

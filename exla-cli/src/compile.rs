@@ -1,0 +1,32 @@
+//! `exla compile`.
+
+use std::ffi::OsStr;
+
+use anyhow::Result;
+use exla::Hooks;
+
+use crate::args::Compile;
+use crate::load::{self, Source};
+
+/// Returns what to print: the reference, if the dump went to a store.
+pub fn compile(plugin: &OsStr, options: &Compile) -> Result<String> {
+    let (source, url) = (Source::read(&options.program)?, load::url(&options.output)?);
+    let client = load::client(plugin)?;
+    let executable = match options.stream {
+        true => source.step(&client, &options.counts)?.executable(Hooks::new())?,
+        false => source.executable(&client)?,
+    };
+    match url {
+        #[cfg(feature = "store")]
+        Some(url) => {
+            let (store, name) = exla::store::Store::split(url)?;
+            let reference = if name.is_empty() {
+                store.publish(&executable)
+            } else {
+                store.publish_as(&name, &executable)
+            };
+            Ok(format!("{}\n", reference?))
+        }
+        _ => Ok(executable.save(&options.output).map(|()| String::new())?),
+    }
+}

@@ -1,0 +1,133 @@
+//! The texts of `inspect`, `devices`, `plugin list` and `cache info`.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use anyhow::Result;
+use exla::{Client, Delivery, DiskCache, Parameter, Pinned, Program, Signature, Typespec};
+use exla_core::program::{Site, StreamSite};
+
+use crate::load::{self, Content, Source};
+
+pub fn program(plugin: &OsStr, path: &Path) -> Result<String> {
+    let source = Source::read(path)?;
+    Ok(lines(match &source.content {
+        Content::Dump(_, dump) => {
+            let target = &dump.target;
+            let model: Vec<_> = target.hardware.split("; ").take(2).collect();
+            let about = vec![
+                format!("format: dump, version {}", dump.version),
+                format!(
+                    "compiled for: {}, plugin {}, device {}",
+                    target.platform, target.plugin, dump.device
+                ),
+                format!("hardware: {}", model.join(", ")),
+            ];
+            [about, interface(&dump.program, &dump.signature, &dump.hooks)].concat()
+        }
+        Content::Program(program) => {
+            let format = format!(
+                "format: {}",
+                if program.text().is_some() { "StableHLO text" } else { "MLIR bytecode" }
+            );
+            let interface = match program.signature() {
+                Some(signature) => interface(program, signature, program.exported_hooks()),
+                None => {
+                    let compiled = source.executable(&load::client(plugin)?)?;
+                    interface(program, compiled.signature(), compiled.hook_names())
+                }
+            };
+            [vec![format], interface].concat()
+        }
+    }))
+}
+
+fn interface(program: &Program, signature: &Signature, hooks: &[String]) -> Vec<String> {
+    let mut text = vec![
+        format!("replicas: {}", program.replicas()),
+        format!("partitions: {}", program.partitions()),
+    ];
+    if let [
+        ..,
+        Site::Stream(StreamSite::Input(inputs)),
+        Site::Stream(StreamSite::Output(outputs)),
+    ] = program.flags().sites()
+    {
+        let (state, constants) = signature.parameters.split_at(signature.results.len());
+        text.extend(section("stream inputs", inputs.iter().map(parameter)));
+        text.extend(section("stream outputs", outputs.iter().map(Typespec::to_string)));
+        text.extend(section("state", state.iter().map(parameter)));
+        text.extend(section("constants", constants.iter().map(parameter)));
+    } else {
+        text.extend(section("arguments", signature.parameters.iter().map(parameter)));
+        text.extend(section("results", signature.results.iter().map(Typespec::to_string)));
+    }
+    text.extend(section("hooks", hooks.iter().map(|name| format!("{name:?}"))));
+    text
+}
+
+fn parameter(parameter: &Parameter) -> String {
+    let marks = [
+        (parameter.name.as_ref()).map(|name| name.replace('\n', "\\n")),
+        parameter.donatable.then(|| "(donatable)".into()),
+        (parameter.delivery == Delivery::Lazy).then(|| "(lazy)".into()),
+        (parameter.delivery == Delivery::Unused).then(|| "(unused)".into()),
+    ];
+    [parameter.spec.to_string()]
+        .into_iter()
+        .chain(marks.into_iter().flatten())
+        .collect::<Vec<_>>()
+        .join("  ")
+}
+
+pub fn devices(client: &Client) -> String {
+    let plugin = client.plugin();
+    let ((major, minor), answer) = (plugin.api_version(), |able| if able { "yes" } else { "no" });
+    let about = vec![
+        format!("exla: {}", env!("CARGO_PKG_VERSION")),
+        format!("plugin: {}", plugin.path().display()),
+        format!("PJRT API: {major}.{minor}"),
+        format!(
+            "platform: {} ({})",
+            client.platform(),
+            client.platform_version().replace('\n', ", ")
+        ),
+        format!("streams and hooks (FFI): {}", answer(plugin.has_ffi())),
+        format!("native code in dumps: {}", answer(plugin.can_serialize())),
+    ];
+    let devices =
+        client.devices().into_iter().map(|device| match device.memory_usage().bytes_limit {
+            Some(limit) => format!("{}  {}", device.kind(), indicatif::HumanBytes(limit as u64)),
+            None => device.kind().into(),
+        });
+    lines([about, section("devices", devices)].concat())
+}
+
+pub fn plugins() -> String {
+    let place = |plugin: Pinned| {
+        plugin.installed().map_or("not installed".into(), |path| path.display().to_string())
+    };
+    lines(
+        Pinned::ALL.iter().map(|&plugin| format!("{}: {}", plugin.name(), place(plugin))).collect(),
+    )
+}
+
+pub fn cache(cache: &DiskCache) -> Result<String> {
+    let (usage, folder, limit) = (cache.usage()?, cache.folder().display(), cache.limit());
+    Ok(format!(
+        "folder: {folder}\nentries: {}\nbytes: {}\nlimit: {limit}\n",
+        usage.entries, usage.bytes
+    ))
+}
+
+fn section(title: &str, items: impl ExactSizeIterator<Item = String>) -> Vec<String> {
+    let head = format!("{title}: {}", items.len());
+    [head]
+        .into_iter()
+        .chain(items.enumerate().map(|(position, item)| format!("  {position}  {item}")))
+        .collect()
+}
+
+fn lines(lines: Vec<String>) -> String {
+    lines.join("\n") + "\n"
+}

@@ -1,0 +1,97 @@
+//! Starts the client, and reads programs from files and stores.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use exla::{Client, DiskCache, DumpInfo, Executable, Plugin, Program, Step};
+
+use crate::args::Counts;
+
+pub fn client(plugin: &OsStr) -> Result<Client> {
+    let builder = Client::builder(Plugin::named(plugin)?).disk_cache(DiskCache::from_env()?);
+    #[cfg(feature = "store")]
+    let builder = match std::env::var("EXLA_SHARED_CACHE") {
+        Ok(location) if !location.is_empty() => {
+            builder.shared_cache(exla::store::Store::open(&location)?)
+        }
+        _ => builder,
+    };
+    Ok(builder.build()?)
+}
+
+/// A program that has been read and checked, which needs no plugin.
+pub struct Source<'a> {
+    path: &'a Path,
+    pub content: Content,
+}
+
+pub enum Content {
+    Program(Program),
+    Dump(Vec<u8>, Box<DumpInfo>),
+}
+
+impl<'a> Source<'a> {
+    pub fn read(path: &'a Path) -> Result<Self> {
+        let bytes = match url(path)? {
+            #[cfg(feature = "store")]
+            Some(url) => exla::store::Store::download(url)?,
+            _ => exla_core::read_program_or_dump(path).map_err(|error| error.in_file(path))?,
+        };
+        let content = if Executable::is_dump(&bytes) {
+            DumpInfo::read(&bytes).map(|info| Content::Dump(bytes, Box::new(info)))
+        } else {
+            Program::from_bytes(&bytes).map(Content::Program)
+        };
+        Ok(Self { path, content: content.map_err(|error| error.in_file(path))? })
+    }
+
+    pub fn executable(&self, client: &Client) -> Result<Executable> {
+        self.named(match &self.content {
+            Content::Program(program) => client.compile(program),
+            Content::Dump(bytes, _) => client.load(bytes),
+        })
+    }
+
+    pub fn step(&self, client: &Client, Counts { inputs, outputs }: &Counts) -> Result<Step> {
+        if let Content::Program(program) = &self.content {
+            return self.named(Step::compile(
+                client,
+                program,
+                inputs.unwrap_or(1),
+                outputs.unwrap_or(1),
+            ));
+        }
+        let step = self.named(Step::from_executable(self.executable(client)?))?;
+        for (flag, given, fixed) in
+            [("inputs", inputs, step.inputs()?.len()), ("outputs", outputs, step.outputs()?.len())]
+        {
+            if let Some(given) = given.filter(|given| *given != fixed) {
+                bail!(
+                    "{}: the dump was compiled with --{flag} {fixed}, not {given}",
+                    self.path.display()
+                );
+            }
+        }
+        Ok(step)
+    }
+
+    /// Puts the program's name on an error.
+    pub fn named<T>(&self, outcome: exla::Result<T>) -> Result<T> {
+        Ok(outcome.map_err(|error| error.in_file(self.path))?)
+    }
+}
+
+/// The path as a store's URL, if it is one.
+pub fn url(path: &Path) -> Result<Option<&str>> {
+    let has_scheme = |text: &&str| {
+        text.split_once("://")
+            .is_some_and(|(scheme, _)| scheme.chars().all(|letter| letter.is_ascii_alphanumeric()))
+    };
+    match path.to_str().filter(has_scheme) {
+        Some(url) if cfg!(not(feature = "store")) => {
+            bail!("{url}: this build of exla lacks the feature `store`")
+        }
+        url => Ok(url),
+    }
+}

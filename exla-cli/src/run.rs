@@ -1,0 +1,74 @@
+//! `exla run`.
+
+use std::ffi::OsStr;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use exla::files::{TensorWriter, load_group};
+use exla::prelude::*;
+
+use crate::args::Run;
+use crate::hook_log::HookLog;
+use crate::load::{self, Source};
+use crate::{json, report};
+
+pub fn run(plugin: &OsStr, options: &Run) -> Result<()> {
+    let source = Source::read(&options.program)?;
+    let executable = source.executable(&load::client(plugin)?)?;
+    if Step::from_executable(executable.clone()).is_ok() {
+        bail!("{}: this dump was made with --stream; use `exla stream`", options.program.display());
+    }
+    // Replicas take their arguments, and give their results, one after another.
+    let (signature, replicas) = (executable.signature(), executable.program().replicas());
+    let parameters = vec![&signature.parameters[..]; replicas].concat();
+    let results = std::iter::repeat_n(&signature.results, replicas).flatten();
+    let writer =
+        options.output.as_deref().map(|path| positional_writer(path, results)).transpose()?;
+    let arguments = load_group(&options.inputs, &parameters, "argument")?;
+
+    let log = HookLog::create(options.hooks.as_deref())?;
+    if options.hooks.is_some() {
+        let log = log.clone();
+        ctrlc::set_handler(move || {
+            log.discard();
+            std::process::exit(crate::INTERRUPTED.into());
+        })?;
+    }
+    let call = executable.with_hooks(log.hooks(executable.hook_names()));
+    let each = signature.parameters.len();
+    let results = source.named(match replicas {
+        1 => exla::Run::run_sharded(call, arguments),
+        _ => exla::Run::run_each(
+            call,
+            (0..replicas).map(|replica| &arguments[replica * each..][..each]),
+        )
+        .and_then(|all| all.concat().to_host()),
+    });
+    let results = results.inspect_err(|_| log.discard())?;
+    log.finish()?;
+
+    match writer {
+        Some(writer) => Ok(writer.write(&results)?),
+        None => print(&results).map_err(report::output_failed),
+    }
+}
+
+/// A writer for tensors under the keys `arr_0`, `arr_1`, ...
+pub fn positional_writer<'a>(
+    path: &Path,
+    specs: impl IntoIterator<Item = &'a Typespec>,
+) -> exla::Result<TensorWriter> {
+    TensorWriter::new(
+        path,
+        specs.into_iter().enumerate().map(|(position, spec)| (format!("arr_{position}"), spec)),
+    )
+}
+
+fn print(results: &[Tensor]) -> std::io::Result<()> {
+    let mut out = BufWriter::new(std::io::stdout().lock());
+    results
+        .iter()
+        .try_for_each(|result| json::write_line(&mut out, std::slice::from_ref(result)))?;
+    out.flush()
+}

@@ -1,0 +1,148 @@
+//! `exla stream`. One thread reads and parses, one prints, and this one sends, so that neither a
+//! silent input nor a slow reader keeps an output or Ctrl-C waiting.
+
+use std::ffi::OsStr;
+use std::io::{BufRead, BufWriter, Read, Write};
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread;
+
+use anyhow::{Context, Result, ensure};
+use crossbeam::channel::{self, select_biased};
+use exla::files::load_group;
+use exla::prelude::*;
+use exla::{Error, Parameter, Receiver, Sender};
+
+use crate::hook_log::HookLog;
+use crate::load::{self, Source};
+use crate::run::positional_writer;
+use crate::{args, json, report};
+
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+pub fn stream(plugin: &OsStr, options: &args::Stream) -> Result<ExitCode> {
+    let source = Source::read(&options.step)?;
+    let step = source.step(&load::client(plugin)?, &options.counts)?;
+    let executable = step.executable(Hooks::new())?;
+    let signature = executable.signature();
+    let (state, constants) = signature.parameters.split_at(signature.results.len());
+    let saver = options
+        .save_state
+        .as_deref()
+        .map(|path| positional_writer(path, &signature.results))
+        .transpose()?;
+    let state = match &options.state[..] {
+        [] => state.iter().map(|parameter| Tensor::zeros(parameter.spec.clone())).collect(),
+        paths => load_group(paths, state, "state tensor"),
+    };
+    let (state, constants) = (
+        state.context("--state")?,
+        load_group(&options.constants, constants, "constant").context("--const")?,
+    );
+    let log = HookLog::create(options.hooks.as_deref())?;
+    let with_log = StreamOptions::new().with_hooks(log.hooks(executable.hook_names()));
+    let (mut sender, receiver) = source.named(step.open_with(state, constants, with_log))?.split();
+
+    let (stop, stopped) = channel::unbounded();
+    on_interrupt(stop.clone())?;
+    let printer = thread::spawn(move || {
+        let printed = print_outputs(receiver);
+        let _ = stop.send(());
+        printed
+    });
+    let fed = feed(&mut sender, step.inputs()?, &stopped);
+
+    // Whatever ended the input, the steps that were taken count.
+    let (last, stepped) = match sender.snapshot() {
+        Ok(last) => (Some(last), Ok(())),
+        Err(error) => {
+            (error.accumulator::<Vec<Buffer>>().and_then(|last| last.to_host().ok()), Err(error))
+        }
+    };
+    drop(sender);
+    let saved = saver.zip(last).map_or(Ok(()), |(saver, last)| saver.write(&last));
+    let logged = log.finish();
+    let printed = printer.join().expect("the printer does not panic");
+    saved?;
+    source.named(stepped)?;
+    printed.map_err(report::output_failed)?;
+    logged?;
+    fed.map(
+        |()| if INTERRUPTED.load(SeqCst) { crate::INTERRUPTED.into() } else { ExitCode::SUCCESS },
+    )
+}
+
+/// The first Ctrl-C ends the input. The second is for a step or a reader that never ends.
+fn on_interrupt(stop: channel::Sender<()>) -> Result<()> {
+    Ok(ctrlc::set_handler(move || {
+        if INTERRUPTED.swap(true, SeqCst) {
+            std::process::exit(crate::INTERRUPTED.into());
+        }
+        let _ = stop.send(());
+    })?)
+}
+
+/// Sends until the input ends, a line is bad, or something else stops the stream.
+fn feed(
+    sender: &mut Sender,
+    inputs: Vec<Parameter>,
+    stopped: &channel::Receiver<()>,
+) -> Result<()> {
+    let step_bytes: usize = inputs.iter().map(|input| input.spec.byte_size()).sum();
+    let (parsed, lines) = channel::bounded(((1 << 20) / step_bytes.max(1)).clamp(1, 256));
+    // Never joined: it may be blocked on a terminal.
+    thread::spawn(move || {
+        if let Err(error) = read_inputs(&inputs, &parsed) {
+            let _ = parsed.send(Err(error));
+        }
+    });
+    loop {
+        let input = select_biased! {
+            recv(stopped) -> _ => return Ok(()),
+            recv(lines) -> line => line,
+        };
+        // A send fails only when the stream or the printer has, and each reports that itself.
+        if input.ok().transpose()?.is_none_or(|input| sender.send(input).is_err()) {
+            return Ok(());
+        }
+    }
+}
+
+fn read_inputs(inputs: &[Parameter], parsed: &channel::Sender<Result<Vec<Tensor>>>) -> Result<()> {
+    let elements: u64 = inputs.iter().map(|input| input.spec.element_count() as u64).sum();
+    let longest = (1 << 20) + 128 * elements;
+    let (mut stdin, mut line) = (std::io::stdin().lock(), Vec::new());
+    for number in 1u64.. {
+        let place = || format!("standard input, line {number}");
+        line.clear();
+        let length =
+            (&mut stdin).take(longest + 1).read_until(b'\n', &mut line).with_context(place)?;
+        ensure!(
+            length as u64 <= longest,
+            "{}: it is longer than the limit of {longest} bytes for this step",
+            place()
+        );
+        let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+        if length == 0
+            || (!text.is_empty()
+                && parsed.send(Ok(json::parse_line(text, inputs).with_context(place)?)).is_err())
+        {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn print_outputs(mut receiver: Receiver) -> std::io::Result<()> {
+    let mut out = BufWriter::new(std::io::stdout().lock());
+    loop {
+        let next: Result<Vec<Tensor>, Error> = match receiver.try_recv().transpose() {
+            Some(ready) => ready,
+            None => out.flush().map(|()| receiver.recv())?,
+        };
+        match next {
+            Ok(output) => json::write_line(&mut out, &output)?,
+            Err(_) => return out.flush(),
+        }
+    }
+}

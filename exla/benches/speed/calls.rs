@@ -1,0 +1,193 @@
+//! The rows about single calls.
+
+use std::ptr::null_mut;
+
+use anyhow::{Result, ensure};
+use exla::block_on;
+use exla::prelude::*;
+
+use crate::bare_loops::{self, Mail};
+use crate::harness::{Bench, SIZE, check, filled, time};
+
+const CALLS: usize = 5000;
+
+pub fn add((a, b): (Expr, Expr)) -> Expr {
+    a + b
+}
+
+/// Batches of `add` on device buffers through a cached `jit`.
+pub fn dispatcher(client: &Client) -> Result<impl FnMut() -> Result<f64> + use<>> {
+    let (add, (a, b)) = (client.jit(add), client.upload((filled(1.0), filled(2.0)))?);
+    Ok(move || {
+        check(add.call((&a, &b))?.to_host()?.as_slice()?, 3.0)?;
+        time(CALLS, || Ok(add.call((&a, &b)).map(drop)?))
+    })
+}
+
+/// Batches of `add` from a host tensor to a host tensor.
+pub fn roundtripper(client: &Client) -> Result<impl FnMut() -> Result<f64> + use<>> {
+    let (add, a, b) = (client.jit(add), filled(1.0), client.upload(filled(2.0))?);
+    Ok(move || time(CALLS, || check(add.call((&a, &b))?.to_host()?.as_slice()?, 3.0)))
+}
+
+fn bare_add(bench: &Bench) -> Result<crate::bare::Executable> {
+    bench.bare.compile(&bench.client.jit(add).lower((filled(0.0), filled(0.0)))?.to_string())
+}
+
+/// Batches of a bare executable on the same buffers, whose one result must be `expected`.
+fn bare_dispatcher(
+    bench: &Bench,
+    executable: crate::bare::Executable,
+    values: &[Tensor],
+    expected: f32,
+    count: usize,
+) -> Result<impl FnMut() -> Result<f64> + use<>> {
+    let bare = bench.bare;
+    let (arguments, mut result) =
+        (values.iter().map(|value| bare.upload(value)).collect::<Result<Vec<_>>>()?, [null_mut()]);
+    Ok(move || {
+        bare.run(executable, &arguments, &mut result)?;
+        check(&bare.read::<[f32; SIZE]>(result[0])?, expected).and(bare.destroy(&result))?;
+        time(count, || {
+            bare.run(executable, &arguments, &mut result).and_then(|()| bare.destroy(&result))
+        })
+    })
+}
+
+pub fn dispatch(bench: &mut Bench) -> Result<()> {
+    let mut bare =
+        bare_dispatcher(bench, bare_add(bench)?, &[filled(1.0), filled(2.0)], 3.0, CALLS)?;
+    let (mut exla, limit) = (dispatcher(&bench.client)?, if bench.is_cpu() { 1.15 } else { 1.1 });
+    bench
+        .race("dispatch", &mut [("exla", &mut exla), ("bare", &mut bare)], &[("jax", "dispatch")])?
+        .at_most(limit, "bare");
+    Ok(())
+}
+
+pub fn host_roundtrip(bench: &mut Bench) -> Result<()> {
+    let (api, add, a) = (bench.bare, bare_add(bench)?, filled(1.0));
+    let b = api.upload(&filled(2.0))?;
+    let mut bare = || {
+        time(CALLS, || {
+            let (a, mut result) = (api.upload(&a)?, [null_mut()]);
+            api.run(add, &[a, b], &mut result)?;
+            check(&api.read::<[f32; SIZE]>(result[0])?, 3.0).and(api.destroy(&[a, result[0]]))
+        })
+    };
+    let mut exla = roundtripper(&bench.client)?;
+    let row = bench.race(
+        "host_roundtrip",
+        &mut [("exla", &mut exla), ("bare", &mut bare)],
+        &[("jax", "host_roundtrip")],
+    )?;
+    if bench.is_cpu() {
+        row.at_most(1.2, "bare").faster(3.0, "jax")
+    } else {
+        row.faster(4.0, "jax")
+    };
+    Ok(())
+}
+
+pub fn hook(bench: &mut Bench) -> Result<()> {
+    const ROUNDS: usize = 20_000;
+    let count =
+        bench.client.jit(|first: Expr| fori_loop(ROUNDS, first, |_, sum| (sum + 1).hook("sum")));
+    let zeros = bench.client.upload(filled(0.0))?;
+    let mut exla = || {
+        let (mut calls, mut last) = (0, [0.0; SIZE]);
+        let watch = |sum: TensorView| {
+            calls += 1;
+            last.copy_from_slice(sum.as_slice()?);
+            Ok(())
+        };
+        let mut call = Some(count.with_hook("sum", watch));
+        let total =
+            time(1, || Ok(call.take().map(|call| call.call(&zeros)).transpose().map(drop)?))?;
+        drop(call);
+        ensure!(calls == ROUNDS, "{calls} calls");
+        check(&last, ROUNDS as f32).map(|()| total / ROUNDS as f64)
+    };
+    let (api, executable) = (bench.bare, bare_loops::hook_loop(bench.bare, ROUNDS)?);
+    let first = api.upload(&filled(0.0))?;
+    let mut bare = || {
+        let mail = Mail::default();
+        let total = time(1, || bare_loops::run(api, executable, first, &mail))?;
+        check(&mail.outputs.take(ROUNDS), ROUNDS as f32).map(|()| total / ROUNDS as f64)
+    };
+    let row =
+        bench.race("hook", &mut [("exla", &mut exla), ("bare", &mut bare)], &[("jax", "hook")])?;
+    if bench.is_cpu() {
+        row.at_most(2.0, "bare").faster(300.0, "jax")
+    } else {
+        row.faster(5.0, "jax")
+    };
+    Ok(())
+}
+
+#[derive(Container)]
+pub struct Layer<T> {
+    weight: T,
+    bias: T,
+}
+
+fn total(layers: Vec<Layer<Expr>>) -> Expr {
+    layers.iter().fold(zeros::<f32>([SIZE]), |sum, layer| sum + layer.weight + layer.bias)
+}
+
+fn layers(leaves: usize) -> Vec<Layer<Tensor>> {
+    (0..leaves / 2).map(|_| Layer { weight: filled(1.0), bias: filled(1.0) }).collect()
+}
+
+/// Batches of a call that adds up a container with this many leaves.
+pub fn totaller(client: &Client, leaves: usize) -> Result<impl FnMut() -> Result<f64> + use<>> {
+    let (total, layers) = (client.jit(total), client.upload(layers(leaves))?);
+    Ok(move || {
+        check(total.call(&layers)?.to_host()?.as_slice()?, leaves as f32)?;
+        time(200, || Ok(total.call(&layers).map(drop)?))
+    })
+}
+
+pub fn many_arguments(bench: &mut Bench) -> Result<()> {
+    const LEAVES: usize = 500;
+    let executable =
+        bench.bare.compile(&bench.client.jit(total).lower(layers(LEAVES))?.to_string())?;
+    let mut bare =
+        bare_dispatcher(bench, executable, &layers(LEAVES).leaves(), LEAVES as f32, 200)?;
+    let mut exla = totaller(&bench.client, LEAVES)?;
+    bench
+        .race(
+            "many_arguments",
+            &mut [("exla", &mut exla), ("bare", &mut bare)],
+            &[("jax", "many_arguments")],
+        )?
+        .at_most(1.3, "bare");
+    Ok(())
+}
+
+/// A chain of additions, each on the result of the last.
+pub fn server(bench: &mut Bench) -> Result<()> {
+    let (add, server) = (
+        bench.client.jit(add).lower((filled(0.0), filled(0.0)))?.compile()?,
+        bench.client.server()?,
+    );
+    let chain = async || -> Result<()> {
+        let one = server.create(filled(1.0)).await?;
+        let mut sum = vec![one.clone()];
+        for _ in 1..CALLS {
+            sum.push(one.clone());
+            sum = server.execute(add.clone(), sum).await?;
+        }
+        check(server.read(&sum).await?[0].as_slice()?, CALLS as f32)
+    };
+    let one = bench.client.upload(filled(1.0))?;
+    let mut direct = || {
+        let mut sum = vec![one.clone()];
+        let each = time(CALLS, || Ok(add.run((&sum[0], &one)).map(|next| sum = next)?))?;
+        check(sum[0].to_host()?.as_slice()?, CALLS as f32 + 1.0).map(|()| each)
+    };
+    let mut exla = || Ok(time(1, || block_on(chain()))? / CALLS as f64);
+    bench
+        .race("server", &mut [("exla", &mut exla), ("direct", &mut direct)], &[])?
+        .at_most(1.5, "direct");
+    Ok(())
+}

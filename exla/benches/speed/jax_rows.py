@@ -1,0 +1,164 @@
+"""JAX's side of the benchmark: reads a row's name, times one batch, prints microseconds."""
+
+import json
+import queue
+import sys
+import threading
+import time
+from collections.abc import Callable
+from functools import cache, partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental import io_callback
+
+Batch = Callable[[], float]
+Weights = dict[str, jax.Array]
+Layers = list[tuple[jax.Array, jax.Array]]
+
+SIZE = 16
+HEADS, WIDTH, LAYERS, CACHED = 12, 768, 6, 256
+ONES = np.ones(SIZE, np.float32)
+VECTOR = jax.ShapeDtypeStruct((SIZE,), np.float32)
+
+weights: Weights = {}
+tokens = [464]
+
+
+def timed(count: int, operation: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    for _ in range(count):
+        operation()
+    return (time.perf_counter() - start) * 1e6 / count
+
+
+def dispatch() -> Batch:
+    add, a, b = jax.jit(jnp.add), jnp.asarray(ONES), jnp.asarray(2 * ONES)
+    assert add(a, b)[0] == 3
+    return lambda: timed(2000, lambda: add(a, b).block_until_ready())
+
+
+def host_roundtrip() -> Batch:
+    add, b = jax.jit(jnp.add), jnp.asarray(2 * ONES)
+    assert np.asarray(add(ONES, b))[0] == 3
+    return lambda: timed(2000, lambda: np.asarray(add(ONES, b)))
+
+
+def many_arguments() -> Batch:
+    layers = [{"weight": jnp.asarray(ONES), "bias": jnp.asarray(ONES)} for _ in range(250)]
+    total = jax.jit(lambda tree: sum(jax.tree.leaves(tree)))
+    assert total(layers)[0] == 500
+    return lambda: timed(100, lambda: total(layers).block_until_ready())
+
+
+def hook() -> Batch:
+    rounds = 300
+    seen: list[np.ndarray] = []
+
+    def body(_: int, total: jax.Array) -> jax.Array:
+        io_callback(seen.append, None, total + 1, ordered=True)
+        return total + 1
+
+    count = jax.jit(lambda first: jax.lax.fori_loop(0, rounds, body, first))
+
+    def run() -> None:
+        seen.clear()
+        count(0 * ONES).block_until_ready()
+        jax.effects_barrier()
+        assert len(seen) == rounds and np.asarray(seen[-1])[0] == rounds
+
+    return lambda: timed(1, run) / rounds
+
+
+def stream_step() -> Batch:
+    rounds = 200
+    inputs: queue.SimpleQueue[np.ndarray] = queue.SimpleQueue()
+    outputs: queue.SimpleQueue[np.ndarray] = queue.SimpleQueue()
+
+    def body(_: int, total: jax.Array) -> jax.Array:
+        total = total + io_callback(inputs.get, VECTOR, ordered=True)
+        io_callback(outputs.put, None, total, ordered=True)
+        return total
+
+    loop = jax.jit(lambda first: jax.lax.fori_loop(0, rounds + 2, body, first))
+
+    def advance() -> np.ndarray:
+        inputs.put(ONES)
+        return np.asarray(outputs.get())
+
+    def run() -> float:
+        thread = threading.Thread(target=lambda: loop(0 * ONES).block_until_ready())
+        thread.start()
+        advance()
+        each = timed(rounds, advance)
+        assert advance()[0] == rounds + 2
+        thread.join()
+        return each
+
+    return run
+
+
+@partial(jax.jit, donate_argnums=(1, 2))
+def decode_step(
+    token: jax.Array, position: jax.Array, layers: Layers, w: Weights
+) -> tuple[jax.Array, jax.Array, Layers]:
+    def dense(x: jax.Array, name: str) -> jax.Array:
+        return x @ w[f"{name}.weight"] + w[f"{name}.bias"]
+
+    def norm(x: jax.Array, name: str) -> jax.Array:
+        scaled = (x - x.mean()) * jax.lax.rsqrt(x.var() + 1e-5)
+        return scaled * w[f"{name}.weight"] + w[f"{name}.bias"]
+
+    x = w["wte.weight"][token] + w["wpe.weight"][position]
+    kept = []
+    for index, (keys, values) in enumerate(layers):
+        block = f"h.{index}"
+        projected = dense(norm(x, f"{block}.ln_1"), f"{block}.attn.c_attn")
+        query, key, value = projected.reshape(3, HEADS, -1)
+        keys = jax.lax.dynamic_update_index_in_dim(keys, key, position, 1)
+        values = jax.lax.dynamic_update_index_in_dim(values, value, position, 1)
+        scores = jnp.einsum("hd,htd->ht", query, keys) / (WIDTH / HEADS) ** 0.5
+        shares = jax.nn.softmax(jnp.where(jnp.arange(CACHED) <= position, scores, -jnp.inf))
+        x += dense(jnp.einsum("ht,htd->hd", shares, values).reshape(-1), f"{block}.attn.c_proj")
+        hidden = jax.nn.gelu(dense(norm(x, f"{block}.ln_2"), f"{block}.mlp.c_fc"))
+        x += dense(hidden, f"{block}.mlp.c_proj")
+        kept.append((keys, values))
+    return jnp.argmax(w["wte.weight"] @ norm(x, "ln_f")), position + 1, kept
+
+
+def decode() -> Batch:
+    shape = (HEADS, CACHED, WIDTH // HEADS)
+    token, position = jnp.int32(tokens[0]), jnp.int32(0)
+    layers = [(jnp.zeros(shape), jnp.zeros(shape)) for _ in range(LAYERS)]
+
+    def advance() -> None:
+        nonlocal token, position, layers
+        token, position, layers = decode_step(token, position, layers, weights)
+        tokens.append(int(token))
+
+    return lambda: timed(8, advance)
+
+
+@cache
+def prepared(name: str) -> Batch:
+    rows = [dispatch, host_roundtrip, many_arguments, hook, stream_step, decode]
+    return next(row for row in rows if row.__name__ == name)()
+
+
+def answer(request: str) -> str:
+    match request.split(" ", 1):
+        case ["version"]:
+            return str(jax.__version__)
+        case ["tokens"]:
+            return json.dumps(tokens)
+        case ["load_weights", path]:
+            weights.update({key: jnp.asarray(value) for key, value in np.load(path).items()})
+            return "loaded"
+        case _:
+            return str(prepared(request)())
+
+
+if __name__ == "__main__":
+    for line in sys.stdin:
+        print(answer(line.rstrip("\n")), flush=True)

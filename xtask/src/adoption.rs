@@ -1,0 +1,89 @@
+//! Uses the committed tree as a stranger would: from another folder, with an empty cache folder.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use crate::workspace::{self, cargo, run};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const LIBRARIES: [&str; 7] =
+    ["exla-pjrt-sys", "exla-core", "exla-hooks", "exla-stream", "exla-defn", "exla-derive", "exla"];
+
+pub fn check() -> Result<()> {
+    let outside = tempfile::tempdir()?;
+    let (outside, url) = (outside.path(), format!("file://{}", workspace::root().display()));
+    // One build folder for all three, or every dependency would be compiled three times.
+    let stranger = |arguments: &str, folder: &Path| {
+        let mut command = cargo(arguments);
+        command.current_dir(folder).env("CARGO_TARGET_DIR", workspace::scratch("adoption"));
+        command
+    };
+
+    eprintln!("a new crate that depends on exla by its git URL");
+    let user = outside.join("user");
+    fs::create_dir_all(user.join("src"))?;
+    let package = "[package]\nname = \"user\"\nedition = \"2024\"\n";
+    fs::write(
+        user.join("Cargo.toml"),
+        format!("{package}[dependencies]\nexla = {{ git = {url:?} }}\n"),
+    )?;
+    fs::copy(workspace::root().join("exla/examples/stream.rs"), user.join("src/main.rs"))?;
+    expect_output(&mut stranger("run --quiet", &user), &outside.join("first-cache"), "total: 15")?;
+
+    eprintln!("cargo install, from the git URL");
+    let from_git = outside.join("from-git");
+    run(stranger("install --quiet --debug --locked exla-cli --git", outside)
+        .arg(&url)
+        .arg("--root")
+        .arg(&from_git))?;
+    stream_with(&from_git)?;
+
+    eprintln!("cargo install, from the packaged crates");
+    run(&mut cargo("package --workspace --allow-dirty"))?;
+    let packaged = outside.join("packaged");
+    let mut install =
+        stranger(&format!("install --quiet --debug --path exla-cli-{VERSION} --root"), outside);
+    install.arg(&packaged);
+    for name in LIBRARIES.iter().chain(&["exla-cli"]) {
+        let archive = workspace::target().join(format!("package/{name}-{VERSION}.crate"));
+        run(Command::new("tar").arg("-xmf").arg(archive).current_dir(outside))?;
+    }
+    for name in LIBRARIES {
+        install.arg(format!(
+            "--config=patch.crates-io.{name}.path={:?}",
+            outside.join(format!("{name}-{VERSION}"))
+        ));
+    }
+    run(&mut install)?;
+    stream_with(&packaged)
+}
+
+fn stream_with(installed: &Path) -> Result<()> {
+    let input = installed.join("in.jsonl");
+    fs::write(&input, "1\n2\n3\n")?;
+    let mut stream = Command::new(installed.join("bin/exla"));
+    stream
+        .arg("stream")
+        .arg(workspace::root().join("exla/examples/sum.mlir"))
+        .stdin(File::open(input)?);
+    expect_output(stream.current_dir(installed), &installed.join("cache"), "0\n1\n3")
+}
+
+fn expect_output(command: &mut Command, cache: &Path, end: &str) -> Result<()> {
+    let output = command
+        .env("XDG_CACHE_HOME", cache)
+        .env_remove("EXLA_PLUGIN_DIR")
+        .env_remove("EXLA_CACHE_DIR")
+        .output()?;
+    let (printed, log) =
+        (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    ensure!(
+        output.status.success() && printed.trim_end().ends_with(end),
+        "expected {end:?}, got {printed:?}:\n{log}"
+    );
+    ensure!(cache.join("exla/plugins").is_dir(), "the plugin did not go to the empty cache folder");
+    Ok(())
+}

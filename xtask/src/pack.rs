@@ -1,0 +1,47 @@
+//! Gathers what is needed to test and time exla on a machine that has JAX, but no Rust or network.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use anyhow::{Result, ensure};
+
+use crate::workspace;
+
+const LIMIT: u64 = 55 << 20;
+
+pub fn pack() -> Result<()> {
+    let folder = workspace::target().join("pack");
+    let _ = fs::remove_dir_all(&folder);
+    let all = "--release --workspace --exclude xtask --all-features";
+    let groups = [
+        ("", format!("build {all} --bin exla --bench speed")),
+        ("examples", format!("build {all} --examples")),
+        ("tests", format!("test --no-run {all} --test *")),
+    ];
+    let mut size = 0;
+    for (group, arguments) in groups {
+        fs::create_dir_all(folder.join(group))?;
+        // Cargo builds the command line for its tests too.
+        for (name, path) in workspace::executables(&arguments)?
+            .into_iter()
+            .filter(|(name, _)| group.is_empty() || name != "exla")
+        {
+            let packed = folder.join(group).join(name);
+            workspace::run(std::process::Command::new("strip").arg(path).arg("-o").arg(&packed))?;
+            size += packed.metadata()?.len();
+        }
+    }
+    size += fs::copy(
+        workspace::root().join("exla/benches/speed/jax_rows.py"),
+        folder.join("jax_rows.py"),
+    )?;
+    size += fs::copy(workspace::root().join("xtask/pack-run.sh"), folder.join("run"))?;
+    fs::set_permissions(folder.join("run"), fs::Permissions::from_mode(0o755))?;
+    ensure!(size < LIMIT, "the pack has {size} bytes, and must stay under {LIMIT}");
+    println!(
+        "{} ({:.1} MiB); start it with ./run",
+        folder.display(),
+        size as f64 / f64::from(1 << 20)
+    );
+    Ok(())
+}

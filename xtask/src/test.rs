@@ -1,0 +1,63 @@
+//! Runs the tests: all of them briefly, or some for a long time or under a checker.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::s3::Server;
+use crate::workspace::{self, cargo, run};
+
+const EVERYTHING: &str = "--workspace --all-features";
+const QUIET_PLUGINS: (&str, &str) = ("TF_CPP_MIN_LOG_LEVEL", "3");
+
+pub fn all(with_s3: bool) -> Result<()> {
+    workspace::cpu_plugins()?;
+    let mut tests = cargo(&format!("test {EVERYTHING}"));
+    let server = with_s3.then(Server::start).transpose()?;
+    run(tests.envs(server.iter().flat_map(Server::variables)).envs([QUIET_PLUGINS]))
+}
+
+pub fn soak(minutes: f64) -> Result<()> {
+    // Two tests, all cores and one, each on two plugins.
+    let seconds = (minutes * 60.0 / 4.0).to_string();
+    let mut stress = Command::new(binary("processes")?);
+    run(stress
+        .args(["stress::", "--nocapture", "--test-threads=1"])
+        .env("EXLA_STRESS_SECONDS", seconds)
+        .envs([QUIET_PLUGINS, ("EXLA_TEST_SEED", &seed()?)]))
+}
+
+pub fn fuzz(cases: u64) -> Result<()> {
+    let mut parsers = Command::new(binary("runtime")?);
+    run(parsers
+        .arg("parsers::")
+        .env("EXLA_FUZZ_CASES", cases.to_string())
+        .envs([QUIET_PLUGINS, ("EXLA_TEST_SEED", &seed()?)]))
+}
+
+pub fn memcheck() -> Result<()> {
+    let suppressions = workspace::root().join("xtask/valgrind.supp");
+    let mut valgrind = Command::new("valgrind");
+    valgrind.args([
+        "--error-exitcode=1",
+        "--fair-sched=yes",
+        "--leak-check=full",
+        "--num-callers=30",
+    ]);
+    valgrind.args(["--show-leak-kinds=definite", "--errors-for-leak-kinds=definite"]);
+    valgrind.arg(format!("--suppressions={}", suppressions.display()));
+    run(valgrind.arg(binary("runtime")?).arg("ffi_tour").envs([QUIET_PLUGINS]))
+}
+
+fn binary(name: &str) -> Result<PathBuf> {
+    workspace::cpu_plugins()?;
+    workspace::executable(&format!("test --no-run --release {EVERYTHING} --test {name}"), name)
+}
+
+fn seed() -> Result<String> {
+    let seed = std::env::var("EXLA_TEST_SEED")
+        .unwrap_or(std::time::UNIX_EPOCH.elapsed()?.as_secs().to_string());
+    eprintln!("EXLA_TEST_SEED={seed}");
+    Ok(seed)
+}
