@@ -33,9 +33,11 @@ pub trait BackgroundCallback<Marker, R>: Send + 'static {
 }
 
 // The first bound of each pair lets the compiler find `P`; the second is the one that is called.
+// They are on a reference, or an `impl FnMut` that a function returns would not fit them.
 impl<P: Nested, R, F> Callback<fn(P), R> for F
 where
-    F: Send + FnMut(P) -> R + for<'a> FnMut(P::With<TensorView<'a>>) -> R,
+    F: Send,
+    for<'f, 'a> &'f mut F: FnMut(P) -> R + FnMut(P::With<TensorView<'a>>) -> R,
 {
     #[inline]
     fn invoke(
@@ -50,7 +52,8 @@ where
 
 impl<P: Nested, R, F> Callback<fn(P, HookCall), R> for F
 where
-    F: Send + FnMut(P, HookCall) -> R + for<'a> FnMut(P::With<TensorView<'a>>, HookCall) -> R,
+    F: Send,
+    for<'f, 'a> &'f mut F: FnMut(P, HookCall) -> R + FnMut(P::With<TensorView<'a>>, HookCall) -> R,
 {
     #[inline]
     fn invoke(

@@ -105,9 +105,9 @@ impl<'a> Router<'a> {
             (Some(Site::Stream(_)), _) => Err(Error::Invalid(
                 "this executable is a stream's loop; open it as a stream".into(),
             )),
-            (None, None) => {
-                Err(Error::Invalid("a call to `exla_hook` has no string attribute `name`".into()))
-            }
+            (None, None) => Err(Error::Invalid(
+                "a call to the host has neither a `name` nor an entry in the flag table".into(),
+            )),
         };
         match (served, self.on_failure) {
             (Ok(()), OnFailure::Abort) if self.failure().is_some() => Err(Abort),

@@ -78,9 +78,9 @@ fn run(options: &Options) -> Result<()> {
     let save = |state: &Training<Tensor>| {
         options.checkpoint.as_ref().map_or(Ok(()), |path| files::save(path, state))
     };
+    ctrlc::set_handler(|| INTERRUPTED.store(true, Relaxed))?;
     // If the checkpoint cannot be written, say so now and not after the work.
     save(&state)?;
-    ctrlc::set_handler(|| INTERRUPTED.store(true, Relaxed))?;
 
     let bar = ProgressBar::new(options.steps as u64).with_position(first as u64);
     bar.set_style(ProgressStyle::with_template("{bar:40} {pos}/{len}  loss {msg}  {eta} left")?);

@@ -2,6 +2,8 @@
 
 #![allow(dead_code, reason = "each test binary uses its own part of this")]
 
+pub mod programs;
+
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -33,7 +35,7 @@ pub static PLUGINS: LazyLock<Vec<Plugin>> = LazyLock::new(|| {
 /// Runs `body` with a fresh client of each plugin.
 pub fn each_plugin(body: impl Fn(&Client) -> Outcome) {
     for &plugin in PLUGINS.iter() {
-        let _watchdog = watchdog(Duration::from_secs(300));
+        let _watchdog = watchdog(patience());
         println!("on {plugin:?}");
         let client = Client::builder(plugin).build().expect("a client");
         body(&client).unwrap_or_else(|error| panic!("on {plugin:?}: {error}"));
@@ -43,6 +45,11 @@ pub fn each_plugin(body: impl Fn(&Client) -> Outcome) {
 /// Like [`each_plugin`], for tests that need four devices or host memory.
 pub fn each_cpu_plugin(body: impl Fn(&Client) -> Outcome) {
     each_plugin(|client| if client.device().is_cpu() { body(client) } else { Ok(()) });
+}
+
+/// How long one test may take on one plugin.
+pub fn patience() -> Duration {
+    Duration::from_secs_f64(300.0 + programs::setting("EXLA_STRESS_SECONDS", 0.0))
 }
 
 /// Ends the process, naming the test, unless what it returns is dropped in time.

@@ -1,0 +1,98 @@
+//! The examples, as their users run them. `cargo test` builds them beside the tests.
+
+use std::path::Path;
+use std::process::{Command, Output, Stdio};
+
+use exla::files::TensorFile;
+use exla::prelude::*;
+
+use crate::common::{Outcome, patience, skipped, watchdog};
+
+fn example(name: &str) -> Command {
+    let mut command = Command::new(
+        std::env::current_exe().unwrap().parent().unwrap().join("../examples").join(name),
+    );
+    command.env("EXLA_PLUGIN", "cpu").stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+fn printed(output: Output) -> String {
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[test]
+fn stream_and_serve_run() -> Outcome {
+    let _watchdog = watchdog(patience());
+    assert!(printed(example("stream").output()?).ends_with("+ 5 = 15\ntotal: 15\n"));
+    let served = printed(example("serve").env_remove("EXLA_SHARED_CACHE").output()?);
+    assert!(served.contains("within 0.11") && served.contains("compiles: 1,"), "{served}");
+    Ok(())
+}
+
+#[test]
+fn generate_continues_a_prompt() -> Outcome {
+    if std::env::var_os("EXLA_OFFLINE").is_some() {
+        skipped("generate", "it downloads distilgpt2, and EXLA_OFFLINE is set");
+        return Ok(());
+    }
+    let _watchdog = watchdog(patience() * 3);
+    let generate = |prompt: &str, more: &[&str]| {
+        example("generate").args(["--prompt", prompt]).args(more).output().unwrap()
+    };
+    let greedy =
+        " to be understood as a whole, and to be understood as a whole, and to be understood as";
+    assert_eq!(printed(generate("The meaning of life is", &["--tokens", "20"])), greedy);
+    let [first, again, other] = ["1", "1", "2"].map(|seed| {
+        printed(generate("The", &["--temperature", "1", "--seed", seed, "--tokens", "8"]))
+    });
+    assert!(first == again && first != other, "{first:?} {again:?} {other:?}");
+    for (output, cause) in
+        [(generate("", &[]), "empty"), (generate("The", &["--tokens", "1024"]), "context of 1024")]
+    {
+        assert!(
+            output.status.code() == Some(1) && String::from_utf8(output.stderr)?.contains(cause)
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn training_lowers_the_loss_and_resumes_exactly_after_a_stop_or_ctrl_c() -> Outcome {
+    let (_watchdog, folder) = (watchdog(patience() * 2), tempfile::tempdir()?);
+    let text = folder.path().join("text");
+    std::fs::write(&text, include_str!("../../../LICENSE-APACHE"))?;
+    let train = |checkpoint: &Path, steps: i32| {
+        let mut command = example("train");
+        command
+            .arg("--text")
+            .arg(&text)
+            .arg("--checkpoint")
+            .arg(checkpoint)
+            .arg(format!("--steps={steps}"));
+        command
+    };
+    let load =
+        |path: &Path| TensorFile::open(path)?.load::<std::collections::BTreeMap<String, Tensor>>();
+    let [straight, resumed] =
+        ["straight.safetensors", "resumed.safetensors"].map(|name| folder.path().join(name));
+
+    // The first save comes after the handler for Ctrl-C is in place.
+    let interrupted = train(&resumed, 1_000_000).spawn()?;
+    while !resumed.exists() {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    // SAFETY: this only sends a signal, to a child that has not been waited for.
+    unsafe { libc::kill(interrupted.id() as i32, libc::SIGINT) };
+    printed(interrupted.wait_with_output()?);
+    assert!(load(&resumed)?["optimizer.steps"].scalar::<i32>()? > 0);
+    printed(train(&resumed, 50).output()?);
+    printed(train(&resumed, 100).output()?);
+
+    let report = printed(train(&straight, 100).output()?);
+    let losses: Vec<f32> =
+        report.lines().next().unwrap().split(' ').filter_map(|word| word.parse().ok()).collect();
+    assert!(report.starts_with("loss ") && losses[1] < 0.65 * losses[0], "{report}");
+    assert!(load(&straight)? == load(&resumed)?);
+    Ok(())
+}

@@ -1,0 +1,11 @@
+//! Behaviour that needs a process of its own: exits, kills, memory, stress, stores and the examples.
+
+mod child;
+#[path = "../common/mod.rs"]
+mod common;
+mod examples;
+mod exits;
+mod footprint;
+mod stores;
+mod stress;
+mod travel;

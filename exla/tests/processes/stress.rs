@@ -1,0 +1,253 @@
+//! Eight threads do everything at random, and a model checks every value. It is brief here;
+//! `cargo xtask soak` sets `EXLA_STRESS_SECONDS` and a new seed.
+
+use std::collections::VecDeque;
+use std::os::unix::process::CommandExt;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use exla::prelude::*;
+use exla::{Error, Server, block_on};
+use rand::prelude::*;
+
+use crate::child::{Footprint, alone, succeeded, two_sides};
+use crate::common::programs::*;
+use crate::common::{Outcome, watchdog};
+
+/// The input at which the hooks fail.
+const POISON: i32 = 13;
+
+struct World {
+    client: Client,
+    identity: Buffer,
+    /// A light step and a heavy one.
+    steps: [Step<Tensor, Buffer>; 2],
+    heavy_add: exla::Jit<'static, (Expr, Expr, Expr), Expr>,
+    add: Executable,
+    server: Server,
+}
+
+/// A stream, and what it must give.
+struct Model {
+    stream: Stream<Tensor, Buffer>,
+    total: i32,
+    due: VecDeque<i32>,
+}
+
+fn reject_poison(x: i32) -> Result<(), BoxError> {
+    if x == POISON { Err(Diverged(x).into()) } else { Ok(()) }
+}
+
+fn hooks(random: &mut StdRng) -> Hooks<'static> {
+    match random.random() {
+        true => Hooks::new().with_hook("x", |x: TensorView| reject_poison(x.scalar()?)),
+        false => Hooks::new().with_background_hook("x", |x: Tensor| reject_poison(x.scalar()?)),
+    }
+}
+
+impl World {
+    fn new(client: &Client) -> Outcome<Self> {
+        let identity = identity(client)?;
+        let step = |heavy: bool| {
+            let step = |x: Expr, total: Expr, identity: Expr| {
+                sum(if heavy { heavily(x, identity) } else { x }.hook("x"), total)
+            };
+            client.step(step, s32(), s32(), &identity)
+        };
+        Ok(Self {
+            steps: [step(false)?, step(true)?],
+            heavy_add: client
+                .jit(|(x, y, identity): (Expr, Expr, Expr)| heavily(x, identity).hook("x") + y),
+            add: client.compile(&Program::from_text(ADD)?)?,
+            server: client.server()?,
+            client: client.clone(),
+            identity,
+        })
+    }
+
+    fn work(&self, seed: u64, until: Instant) -> Outcome<usize> {
+        let (mut random, mut models, server, mut actions) =
+            (StdRng::seed_from_u64(seed), Vec::new(), self.server.clone(), 0);
+        while Instant::now() < until {
+            let _watchdog = watchdog(Duration::from_secs(120));
+            for _ in 0..20 {
+                self.act(&mut random, &mut models, &server)?;
+                actions += 1;
+            }
+        }
+        Ok(actions)
+    }
+
+    fn act(&self, random: &mut StdRng, models: &mut Vec<Model>, server: &Server) -> Outcome {
+        let (x, y) = (random.random_range(0..POISON), random.random_range(0..1000));
+        match random.random_range(0..100) {
+            0..10 if models.len() < 4 => {
+                let options = StreamOptions::new().capacity(random.random_range(1..9));
+                let options =
+                    if random.random() { options.with_hooks(hooks(random)) } else { options };
+                let stream = self.steps[usize::from(random.random_ratio(1, 4))].open_with(
+                    y,
+                    &self.identity,
+                    options,
+                )?;
+                models.push(Model { stream, total: y, due: VecDeque::new() });
+            }
+            0..15 => assert_eq!(int(&self.add.run((x, y))?[0]), x + y),
+            15..18 => assert_eq!(
+                int(&self.heavy_add.with_hooks(hooks(random)).call((x, y, &self.identity))?),
+                x + y
+            ),
+            18..20 => {
+                let error = self
+                    .heavy_add
+                    .with_hooks(hooks(random))
+                    .call((POISON, y, &self.identity))
+                    .unwrap_err();
+                assert_eq!(error.downcast_ref(), Some(&Diverged(POISON)));
+            }
+            // More programs than the memory cache holds, so that compiles and evictions go on.
+            20 if random.random_ratio(1, 4) => {
+                assert_eq!(int(&self.client.jit(|x: Expr| x + y).call(x)?), x + y)
+            }
+            20..28 => block_on(async {
+                let arguments =
+                    vec![server.create(x.into()).await?, server.create(y.into()).await?];
+                assert_eq!(
+                    server.read(&server.execute(self.add.clone(), arguments).await?).await?,
+                    [(x + y).into()]
+                );
+                server.sync().await
+            })?,
+            28..30 => {
+                let mut stream = self.steps[x as usize % 2].open_with(
+                    y,
+                    &self.identity,
+                    StreamOptions::new().with_hooks(hooks(random)),
+                )?;
+                [x, POISON].into_iter().try_for_each(|x| stream.send(x))?;
+                assert_eq!(
+                    stream.done().unwrap_err().error.accumulator().as_ref().map(int),
+                    Some(y + x + POISON)
+                );
+            }
+            _ if models.is_empty() => {}
+            _ => {
+                let model = models.swap_remove(random.random_range(0..models.len()));
+                models.extend(model.act(random, x)?);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Model {
+    fn act(mut self, random: &mut StdRng, x: i32) -> Outcome<Option<Self>> {
+        match random.random_range(0..100) {
+            0..45 => match self.stream.send(x) {
+                Ok(()) => self.accept(x),
+                Err(refused) => assert!(
+                    matches!(refused.error, Error::Full(_)) && !self.due.is_empty(),
+                    "{refused}"
+                ),
+            },
+            45..80 => {
+                let output = if random.random() {
+                    self.stream.recv()
+                } else {
+                    block_on(self.stream.recv_async())
+                };
+                match self.due.pop_front() {
+                    Some(due) => assert_eq!(output?.scalar::<i32>()?, due),
+                    None => assert!(matches!(output, Err(Error::NothingSent))),
+                }
+            }
+            80..88 => assert_eq!(self.stream.snapshot()?.scalar::<i32>()?, self.total),
+            88..91 => {
+                (0..10).for_each(|_| self.accept(x));
+                let (mut sender, mut receiver) = self.stream.split();
+                let sending = thread::spawn(move || {
+                    (0..10).try_for_each(|_| sender.send(x)).map(|()| sender)
+                });
+                self.due.drain(..).for_each(|due| {
+                    assert_eq!(receiver.recv().unwrap().scalar::<i32>().unwrap(), due)
+                });
+                self.stream = sending.join().unwrap()?.rejoin(receiver)?;
+            }
+            91..97 => match self.stream.done() {
+                Ok(total) => {
+                    assert_eq!((int(&total), self.due.len()), (self.total, 0));
+                    return Ok(None);
+                }
+                Err(refused) => {
+                    assert!(
+                        matches!(refused.error, Error::UnreadOutputs(unread) if unread == self.due.len())
+                    );
+                    self.stream = refused.value;
+                }
+            },
+            _ => return Ok(None),
+        }
+        Ok(Some(self))
+    }
+
+    fn accept(&mut self, x: i32) {
+        self.due.push_back(self.total);
+        self.total += x;
+    }
+}
+
+fn stress(client: &Client) -> Outcome {
+    let world = World::new(&Client::builder(client.plugin()).memory_cache(8).build()?)?;
+    let phase = |number: u64, share: f64| {
+        let until =
+            Instant::now() + Duration::from_secs_f64(setting("EXLA_STRESS_SECONDS", 4.0) * share);
+        let world = &world;
+        thread::scope(|scope| {
+            let workers: Vec<_> = (0..8)
+                .map(|worker| {
+                    scope.spawn(move || {
+                        world.work(seed() * 100 + number * 10 + worker, until).unwrap()
+                    })
+                })
+                .collect();
+            workers.into_iter().map(|worker| worker.join().unwrap()).sum::<usize>()
+        })
+    };
+    let first = phase(0, 0.3);
+    let before = Footprint::now();
+    println!("{} actions", first + phase(1, 0.7));
+    // The allowance is for the allocator's arenas, and for watchdogs that are still ending.
+    before.assert_flat(96, 8);
+    assert!(
+        !client.device().is_cpu()
+            || world.client.device().memory_usage().bytes_in_use
+                == world.identity.spec().byte_size()
+    );
+    Ok(())
+}
+
+#[test]
+fn on_all_cores() {
+    alone(stress);
+}
+
+#[test]
+fn on_one_core() {
+    let pin = || {
+        // SAFETY: these system calls touch only this function's own memory.
+        unsafe {
+            let mut cores: libc::cpu_set_t = std::mem::zeroed();
+            libc::CPU_SET(libc::sched_getcpu() as usize, &mut cores);
+            libc::sched_setaffinity(0, size_of_val(&cores), &raw const cores);
+        }
+        Ok(())
+    };
+    two_sides(
+        // SAFETY: `pin` neither allocates nor locks, so it may run between fork and exec.
+        |_, child| succeeded(unsafe { child.command().pre_exec(pin) }.spawn()?),
+        |plugin, _| {
+            assert_eq!(thread::available_parallelism()?.get(), 1);
+            stress(&Client::builder(plugin).build()?)
+        },
+    );
+}

@@ -1,0 +1,123 @@
+//! Lazy transfers, and the analysis of which inputs are used.
+
+use std::sync::{Arc, Mutex};
+
+use exla::Delivery;
+use exla::prelude::*;
+
+use crate::common::programs::*;
+use crate::common::{assert_error, each_plugin};
+
+/// A tensor whose closure notes its number when it is called.
+fn noted(number: usize, tensor: Tensor, order: &Arc<Mutex<Vec<usize>>>) -> Deferred {
+    let order = order.clone();
+    Deferred::new(tensor.spec().clone(), move || {
+        order.lock().unwrap().push(number);
+        Ok(tensor.clone())
+    })
+}
+
+#[test]
+fn buffers_of_another_client_are_added_lazily_or_not() {
+    each_plugin(|client| {
+        let (one, two) = Client::builder(client.plugin()).build()?.upload((1, 2))?;
+        use Delivery::{Lazy as Fetched, Operand};
+        for (mode, deliveries) in [
+            (LazyTransfers::Never, [Operand, Operand]),
+            (LazyTransfers::OptIn, [Fetched, Operand]),
+            (LazyTransfers::Always, [Fetched, Fetched]),
+        ] {
+            let add = client.jit(add).lazy_transfers(mode);
+            assert_eq!(int(&add.call((Lazy(&one), &two))?), 3);
+            let executable = add.lower((Lazy(&one), &two))?.compile()?;
+            assert!(
+                executable
+                    .signature()
+                    .parameters
+                    .iter()
+                    .map(|parameter| parameter.delivery)
+                    .eq(deliveries)
+            );
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn eight_weights_are_fetched_in_order_of_use_into_little_memory() {
+    each_plugin(|client| {
+        let order = Arc::default();
+        let weight = Tensor::new([1024, 1024], &vec![1.0f32 / 512.0; 1 << 20])?;
+        let weights: Vec<_> = (0..8).map(|number| noted(number, weight.clone(), &order)).collect();
+        // Used from the last to the first, so that the order of the arguments cannot be the reason.
+        let layers = |(x, weights): (Expr, Vec<Expr>)| {
+            weights.iter().rev().fold(x, |x, weight| x.matmul(*weight).relu())
+        };
+        let (network, x) = (
+            client.jit(layers).lazy_transfers(LazyTransfers::Always),
+            Tensor::from(vec![1.0f32; 1024]),
+        );
+        assert_eq!(network.call((&x, &weights))?.to_host()?, Tensor::from(vec![256.0f32; 1024]));
+        assert_eq!(*order.lock().unwrap(), [7, 6, 5, 4, 3, 2, 1, 0]);
+        let plan = network.lower((&x, &weights))?.compile()?.memory_plan()?;
+        assert!(plan.argument_bytes + plan.scratch_bytes <= 12 << 20, "{plan:?}");
+        Ok(())
+    });
+}
+
+#[test]
+fn the_deepest_input_is_fetched_first_and_an_unused_one_never() {
+    each_plugin(|client| {
+        let uneven = |[shallow, _, deep]: [Expr; 3]| {
+            let early = -shallow;
+            -(deep * deep).abs() + early
+        };
+        for mode in [LazyTransfers::Always, LazyTransfers::Never] {
+            let (order, program) = (Arc::default(), client.jit(uneven).lazy_transfers(mode));
+            let inputs = [0, 1, 2].map(|number| noted(number, 3.into(), &order));
+            assert_eq!(int(&program.call(&inputs)?), -12);
+            assert_eq!(
+                *order.lock().unwrap(),
+                if mode == LazyTransfers::Always { [2, 0] } else { [0, 2] }
+            );
+            let used: Vec<_> = program
+                .lower(&inputs)?
+                .used_inputs()
+                .iter()
+                .map(|input| (input.index, input.depth))
+                .collect();
+            assert_eq!(used, [(0, 2), (2, 4)]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_lazy_argument_is_fetched_once_for_a_loop_and_may_be_a_result() {
+    each_plugin(|client| {
+        let order = Arc::default();
+        let program =
+            client.jit(|(by, kept): (Expr, Expr)| (fori_loop(4, constant(1), |_, x| x * by), kept));
+        let (power, kept) = program.call(Lazy((noted(0, 3.into(), &order), 7)))?;
+        assert_eq!((int(&power), int(&kept), order.lock().unwrap().len()), (81, 7, 1));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_closure_that_fails_or_lies_is_an_error() {
+    each_plugin(|client| {
+        for mode in [LazyTransfers::Always, LazyTransfers::Never] {
+            let add = client.jit(add).lazy_transfers(mode);
+            let error =
+                add.call((1, Deferred::new(s32(), || Err(Diverged(9).into())))).unwrap_err();
+            assert_eq!(error.downcast_ref(), Some(&Diverged(9)));
+            assert_error(
+                add.call((1, Deferred::new(s32(), || Ok(1.0f32.into())))),
+                &["argument 1", "expected s32[], got f32[]"],
+            );
+            assert_error(add.call((1, s32())), &["argument 1", "only the typespec"]);
+        }
+        Ok(())
+    });
+}

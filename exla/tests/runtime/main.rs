@@ -1,0 +1,16 @@
+//! The runtime's behaviour, on every plugin that is available.
+
+mod caches;
+#[path = "../common/mod.rs"]
+mod common;
+mod containers;
+mod dumps;
+mod executables;
+mod ffi_tour;
+mod hooks;
+mod lazy;
+mod parsers;
+mod replicas;
+mod server;
+mod sharing;
+mod streams;

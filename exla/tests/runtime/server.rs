@@ -1,0 +1,148 @@
+//! The compute server.
+
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use exla::prelude::*;
+use exla::server::{Handle, QUEUE_LENGTH};
+use exla::{Error, Server, block_on};
+
+use crate::common::programs::*;
+use crate::common::{Outcome, assert_error, each_cpu_plugin, each_plugin};
+
+fn adder(client: &Client) -> exla::Result<Executable> {
+    client.jit(add).lower((Donate(s32()), s32()))?.compile()
+}
+
+#[test]
+fn every_message_works() {
+    each_plugin(|client| {
+        let (server, add, mut stream) = (client.server()?, adder(client)?, open_sum(client, 0)?);
+        block_on(async {
+            let (two, zero) = (server.create(2.into()).await?, server.empty(&s32()).await?);
+            assert_error(server.sync_elapsed().await, &["timestamps are off"]);
+            server.set_timestamps(true).await?;
+            stream.send(1)?;
+            let four = server.execute(add.clone(), vec![two.clone(), two.clone()]).await?.remove(0);
+            let seven = server
+                .execute(add.clone(), vec![four.clone(), Handle::from(client.upload(3i32)?)])
+                .await?
+                .remove(0);
+            server.flush()?;
+            assert!(server.sync_elapsed().await? > Duration::ZERO);
+            assert_eq!(server.sync_elapsed().await?, Duration::ZERO);
+            assert_eq!(
+                server.read(&[zero, two, four, seven.clone()]).await?,
+                [0, 2, 4, 7].map(Tensor::from)
+            );
+            assert_eq!(
+                [int(&add.run((server.resource(&seven).await?, 1))?[0]), next(&mut stream)?],
+                [8, 0]
+            );
+            assert!(server.memory_usage().await?.bytes_in_use >= 4);
+            Outcome::Ok(())
+        })
+    });
+}
+
+#[test]
+fn a_failure_surfaces_at_its_reads_and_its_own_next_sync() {
+    each_plugin(|client| {
+        let (server, add) = (client.server()?, adder(client)?);
+        let other = server.clone();
+        block_on(async {
+            let (one, wrong) = (server.create(1.into()).await?, server.create(1f32.into()).await?);
+            let failed = server.execute(add.clone(), vec![one.clone(), wrong]).await?;
+            let after = server.execute(add.clone(), vec![one.clone(), failed[0].clone()]).await?;
+            for results in [failed, after] {
+                assert_error(server.read(&results).await, &["expected s32[], got f32[]"]);
+            }
+            other.sync().await?;
+            assert_error(server.sync().await, &["expected s32[], got f32[]"]);
+            server.sync().await?;
+            assert_eq!(
+                server.read(&server.execute(add, vec![one.clone(), one]).await?).await?,
+                [2.into()]
+            );
+            Ok(())
+        })
+    });
+}
+
+#[test]
+fn an_executable_of_another_device_is_refused() {
+    each_cpu_plugin(|client| {
+        let server = client.server()?;
+        let one = block_on(server.create(1.into()))?;
+        let results =
+            block_on(server.execute(adder(&client.on_device(1)?)?, vec![one.clone(), one]))?;
+        assert_error(block_on(server.read(&results)), &["cpu:0", "cpu:1"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_full_queue_hands_values_back_and_a_sender_can_await_room() {
+    each_plugin(|client| {
+        let (server, add) = (client.server()?, adder(client)?);
+        let hooked =
+            client.jit(|()| hook("wait", ())).with_hook("wait", |()| {}).lower(())?.compile()?;
+        let ((entered, inside), (release, gate)) = (mpsc::channel(), mpsc::channel::<()>());
+        let wait = move |()| {
+            entered.send(()).unwrap();
+            let _ = gate.recv();
+        };
+        block_on(server.execute(hooked.with_hook("wait", wait), vec![]))?;
+        inside.recv()?;
+        let handles: Vec<_> =
+            (0..QUEUE_LENGTH as i32).map(|x| server.try_create(x.into()).unwrap()).collect();
+        let refused = server.try_create(9.into()).unwrap_err();
+        assert!(matches!(refused.error, Error::Full(_)) && refused.value == 9.into());
+        let (add, arguments) = server.try_execute(add, handles[3..5].into()).unwrap_err().value;
+        let waiting = thread::spawn(move || {
+            block_on(async { server.read(&server.execute(add, arguments).await?).await })
+        });
+        drop(release);
+        assert_eq!(waiting.join().unwrap()?, [7.into()]);
+        Ok(())
+    });
+}
+
+#[test]
+fn sixteen_threads_share_one_server_and_leave_no_memory_behind() {
+    async fn work(server: Server, add: &Executable, id: i32) -> Outcome {
+        let mut total = server.empty(&s32()).await?;
+        for round in 1..=200 {
+            let step = server.create(id.into()).await?;
+            total = server.execute(add.clone(), vec![total, step]).await?.remove(0);
+            match round % 20 {
+                3 if id == 5 => {
+                    server.execute(add.clone(), vec![total.clone()]).await?;
+                    assert_error(server.sync().await, &["expected 2, got 1"]);
+                }
+                7 => server.sync().await?,
+                11 => assert_eq!(int(&server.resource(&total).await?), id * round),
+                0 => assert_eq!(
+                    server.read(std::slice::from_ref(&total)).await?,
+                    [(id * round).into()]
+                ),
+                _ => server.flush()?,
+            }
+        }
+        Ok(())
+    }
+    each_plugin(|client| {
+        let (server, add) = (client.server()?, adder(client)?);
+        let before = block_on(server.memory_usage())?;
+        thread::scope(|scope| {
+            for id in 0..16 {
+                let (server, add) = (server.clone(), &add);
+                scope.spawn(move || block_on(work(server, add, id)).unwrap());
+            }
+        });
+        // A GPU's figures count the whole process, and other tests run beside this one.
+        assert!(!client.device().is_cpu() || block_on(server.memory_usage())? == before);
+        Ok(())
+    });
+}

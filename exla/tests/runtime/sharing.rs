@@ -1,0 +1,125 @@
+//! Streams, runs and compiles on one device. Light steps hide these faults, so the steps are heavy.
+
+use std::thread;
+
+use exla::prelude::*;
+use exla::{Error, Plugin};
+
+use crate::common::programs::*;
+use crate::common::{Outcome, PLUGINS, each_cpu_plugin, each_plugin};
+
+#[test]
+fn a_heavy_program_compiles_and_runs_beside_a_waiting_heavy_stream() {
+    each_plugin(|client| {
+        let identity = identity(client)?;
+        let mut stream = heavy_sum(client)?.open(0, &identity)?;
+        for round in 0..3 {
+            stream.send(1)?;
+            assert_eq!(next(&mut stream)?, round);
+            let program = client.jit(|(x, identity): (Expr, Expr)| heavily(x, identity) + round);
+            assert_eq!(int(&program.call((7, &identity))?), 7 + round);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_hundred_heavy_streams_advance_in_turn_and_from_eight_threads() {
+    each_plugin(|client| {
+        let (step, identity) = (heavy_sum(client)?, identity(client)?);
+        let mut streams: Vec<_> =
+            (0..100).map(|id| (id, step.open(0, &identity).unwrap())).collect();
+        let advance = |streams: &mut [(i32, Stream<Tensor, Buffer>)], round: i32| {
+            streams.iter_mut().for_each(|(id, stream)| stream.send(*id).unwrap());
+            streams
+                .iter_mut()
+                .for_each(|(id, stream)| assert_eq!(next(stream).unwrap(), *id * round));
+        };
+        advance(&mut streams, 0);
+        thread::scope(|scope| {
+            streams.chunks_mut(13).for_each(|some| drop(scope.spawn(move || advance(some, 1))))
+        });
+        assert!(streams.into_iter().all(|(id, stream)| int(&stream.done().unwrap()) == 2 * id));
+        Ok(())
+    });
+}
+
+#[test]
+fn heavy_streams_that_wait_on_every_device_starve_none() {
+    each_cpu_plugin(|client| {
+        let open = |id| -> Outcome<_> {
+            let client = client.on_device(id)?;
+            Ok(heavy_sum(&client)?.open(0, identity(&client)?)?)
+        };
+        let mut streams = (0..4).map(open).collect::<Outcome<Vec<_>>>()?;
+        for round in 0..3 {
+            for stream in &mut streams {
+                stream.send(1)?;
+                assert_eq!(next(stream)?, round);
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_stream_that_never_runs_dry_still_lets_others_in() {
+    each_plugin(|client| {
+        let (mut sender, mut receiver) = heavy_sum(client)?.open(0, identity(client)?)?.split();
+        let feeding = thread::spawn(move || while sender.send(0).is_ok() {});
+        let add = client.jit(add);
+        receiver.recv()?;
+        thread::scope(|scope| {
+            let calls = scope.spawn(|| (0..20).all(|x| int(&add.call((x, 1)).unwrap()) == x + 1));
+            while !calls.is_finished() {
+                receiver.recv().unwrap();
+            }
+            assert!(calls.join().unwrap());
+        });
+        drop(receiver);
+        feeding.join().unwrap();
+        Ok(())
+    });
+}
+
+#[test]
+fn a_reserved_device_is_busy_for_others() {
+    each_plugin(|client| {
+        let (add, step) =
+            (client.jit(add), client.step(|x, total, ()| sum(x, total), s32(), 0, ())?);
+        let reserve =
+            || StreamOptions::new().reserve(true).spin(std::time::Duration::from_micros(200));
+        let other = step.open(0, ())?;
+        assert!(matches!(step.open_with(0, (), reserve()), Err(Error::Busy { .. })));
+        drop(other);
+
+        let mut stream = step.open_with(0, (), reserve())?;
+        stream.send(1)?;
+        assert!(matches!(add.call((1, 2)), Err(Error::Busy { device: 0, .. })));
+        assert!(matches!(step.open(0, ()), Err(Error::Busy { .. })));
+        assert_eq!(
+            [stream.snapshot()?.scalar()?, next(&mut stream)?, int(&stream.done()?)],
+            [1, 0, 1]
+        );
+        assert_eq!(int(&add.call((1, 2))?), 3);
+        Ok(())
+    });
+}
+
+#[test]
+fn all_plugins_work_side_by_side_in_one_process() {
+    let _watchdog = crate::common::watchdog(std::time::Duration::from_secs(120));
+    let clients: Vec<_> =
+        PLUGINS.iter().map(|&plugin| Client::builder(plugin).build().unwrap()).collect();
+    let mut streams: Vec<_> = clients.iter().map(|client| open_sum(client, 0).unwrap()).collect();
+    let mut value = clients[0].upload(1).unwrap();
+    for round in 0..3 {
+        for (client, stream) in clients.iter().zip(&mut streams) {
+            value = client.jit(add).call((&value, 1)).unwrap();
+            stream.send(1).unwrap();
+            assert_eq!(next(stream).unwrap(), round);
+        }
+    }
+    assert_eq!(int(&value), 1 + 3 * clients.len() as i32);
+    assert_eq!(Plugin::cpu().unwrap().path(), clients[0].plugin().path());
+}
