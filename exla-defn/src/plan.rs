@@ -9,6 +9,8 @@ pub(crate) struct Plan {
     /// The nodes to emit, in program order.
     pub steps: Vec<Step>,
     pub has_effects: bool,
+    /// A muted host call whose answer is needed, here or in a region. Such a plan must not run.
+    pub repeated_host_call: Option<String>,
 }
 
 pub(crate) struct Step {
@@ -21,14 +23,22 @@ pub(crate) struct Step {
 impl Plan {
     /// `active` holds the names of the hooks that have callbacks, sorted.
     pub fn new(graph: &Graph, active: &[String]) -> Self {
-        let mut plan =
-            Self { depths: vec![None; graph.specs.len()], steps: Vec::new(), has_effects: false };
+        Self::of_region(graph, active, false)
+    }
+
+    fn of_region(graph: &Graph, active: &[String], muted: bool) -> Self {
+        let mut plan = Self {
+            depths: vec![None; graph.specs.len()],
+            steps: Vec::new(),
+            has_effects: false,
+            repeated_host_call: None,
+        };
         graph.results.iter().for_each(|&id| plan.need(id, 0));
         // Effects keep their order, so each lies deeper than the next.
         let mut effect_depth = 0;
         for (index, node) in graph.nodes.iter().enumerate().rev() {
-            let active = if node.muted && !node.regions.is_empty() { &[] } else { active };
-            let has_effects = has_effects(node, active);
+            let muted = muted || node.muted;
+            let has_effects = !muted && has_effects(node, active);
             let depth = plan.depths[node.outputs.clone()]
                 .iter()
                 .copied()
@@ -38,15 +48,23 @@ impl Plan {
             if has_effects {
                 (plan.has_effects, effect_depth) = (true, depth + 1);
             }
+            if let (Op::HostCall(call), true) = (&node.op, muted) {
+                plan.repeated_host_call = Some(call.0.clone());
+            }
             let operands = if matches!(node.op, Op::Custom { .. }) {
                 &node.inputs[..node.outputs.len()]
             } else {
                 node.operands()
             };
             operands.iter().for_each(|&id| plan.need(id, depth + 1));
-            let regions: Vec<_> =
-                node.running_regions().iter().map(|region| Self::new(region, active)).collect();
+            let regions: Vec<_> = node
+                .running_regions()
+                .iter()
+                .map(|region| Self::of_region(region, active, muted))
+                .collect();
             for (number, inner) in regions.iter().enumerate() {
+                plan.repeated_host_call =
+                    plan.repeated_host_call.or(inner.repeated_host_call.clone());
                 let captures =
                     node.inputs[node.captures(number)].iter().zip(&node.regions[number].captures);
                 captures

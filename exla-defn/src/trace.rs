@@ -195,7 +195,7 @@ pub(crate) fn push_node(
     with(|trace| trace.add(op, &inputs, graphs, false, &specs))
 }
 
-/// Whether hooks fire in a replay. They must not where it repeats the forward pass.
+/// Whether hooks and host calls fire in a replay. They must not where it repeats the forward pass.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Replay<'a> {
     Faithful,
@@ -206,11 +206,6 @@ pub(crate) enum Replay<'a> {
 
 /// Adds a copy of a region's nodes to the open graph. `inputs` are its parameters, then its captures.
 pub(crate) fn replay(graph: &Graph, inputs: &[Expr], mode: Replay<'_>) -> Result<Vec<Expr>> {
-    if let (Some(name), Replay::Muted) = (graph.host_calls.first(), mode) {
-        invalid!(
-            "its gradient would have to repeat the host call {name:?}; make that call outside it"
-        );
-    }
     let mut values = vec![Expr::PLACEHOLDER; graph.specs.len()];
     graph
         .parameters
@@ -318,11 +313,11 @@ impl Trace {
         let node = Node { op, inputs, outputs: outputs.clone(), regions, muted, origin };
         match &node.op {
             Op::Hook(hook) => graph.hooks.extend([hook.0.clone()]),
-            Op::HostCall(call) => graph.host_calls.extend([call.0.clone()]),
+            Op::HostCall(call) if !muted => graph.host_calls.extend([call.0.clone()]),
             _ => {}
         }
-        for region in node.running_regions() {
-            graph.hooks.extend(region.hooks.iter().filter(|_| !muted).cloned());
+        for region in node.running_regions().iter().filter(|_| !muted) {
+            graph.hooks.extend(region.hooks.iter().cloned());
             graph.host_calls.extend(region.host_calls.iter().cloned());
         }
         graph.nodes.push(node);

@@ -5,11 +5,12 @@
 
 use exla_core::{Result, invalid};
 
-use super::tape::{Backward, Gradients, is_inexact, or_zeros, pull_back_some};
+use super::tape::{Backward, Gradients, or_zeros, pull_back_some};
 use crate::Expr;
 use crate::graph::Op;
 use crate::ops::scan_leaves;
-use crate::trace::{Replay, push_node, region, replay};
+use crate::plan::Plan;
+use crate::trace::{self, Replay, push_node, region, replay};
 
 pub(super) fn case(at: &Backward) -> Result<Gradients> {
     // Branches often capture the same value, which needs one gradient only.
@@ -40,19 +41,15 @@ pub(super) fn case(at: &Backward) -> Result<Gradients> {
     let branches = branches.collect::<Result<Vec<_>>>()?;
     let gradients =
         push_node(Op::Case, &at.inputs[..1], branches, targets.iter().map(|target| target.spec()))?;
+    refuse_repeated_host_calls()?;
     Ok(place(gradients, &wanted))
 }
 
 pub(super) fn scan(carries: usize, reverse: bool, at: &Backward) -> Result<Gradients> {
     let operands = at.node.operands().len();
     let (stacks, history) = (carries..at.outputs.len() - carries, at.outputs.len() - carries..);
-    // Any float carry may pass a gradient on, also one whose first value is a constant.
-    let mut wanted = at.wanted.clone();
-    wanted
-        .iter_mut()
-        .zip(&at.inputs)
-        .take(carries)
-        .for_each(|(wanted, carry)| *wanted = is_inexact(&carry.spec()));
+    // A carry may pass a gradient on although its first value is a constant.
+    let wanted = [&at.passing[..carries], &at.wanted[carries..]].concat();
     let (of_carries, of_inputs, of_captures) =
         (&wanted[..carries], &wanted[carries..operands], &wanted[operands..]);
     let captures = &at.inputs[operands..];
@@ -96,6 +93,7 @@ pub(super) fn scan(carries: usize, reverse: bool, at: &Backward) -> Result<Gradi
             ]
             .concat())
         })?;
+    refuse_repeated_host_calls()?;
     let (first, totals) = first.split_at(last.len());
     Ok(place([first, &stacked, totals].concat(), &wanted))
 }
@@ -112,6 +110,22 @@ pub(super) fn custom(arguments: usize, at: &Backward) -> Result<Gradients> {
         [&at.inputs[given], &at.outputs, &incoming, &at.inputs[at.node.captures(0)]].concat();
     let gradients = replay(&at.node.regions[0], &inputs, Replay::Faithful)?;
     Ok(at.outputs.iter().map(|_| None).chain(gradients.into_iter().map(Some)).collect())
+}
+
+/// Checks the loop or branch that was just added: the host might not give the same answer twice.
+fn refuse_repeated_host_calls() -> Result<()> {
+    let repeated = trace::with(|trace| {
+        let mut regions = trace.graph().nodes.last().into_iter().flat_map(|node| &node.regions);
+        Ok(regions.find_map(|region| {
+            Plan::new(region, &Vec::from_iter(region.hooks.iter().cloned())).repeated_host_call
+        }))
+    })?;
+    match repeated {
+        Some(name) => invalid!(
+            "its gradient would have to repeat the host call {name:?}; make that call outside it"
+        ),
+        None => Ok(()),
+    }
 }
 
 /// The values that are marked.

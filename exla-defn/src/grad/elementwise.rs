@@ -28,7 +28,11 @@ pub(super) fn unary(kind: Unary, at: &Backward) -> Result<Gradients> {
         Unary::Rsqrt => g * -0.5 * y / x,
         Unary::Sigmoid => g * y * (1 - y),
         Unary::Sign if is_complex => {
-            return at.by_way_of(|x| Ok(vec![x[0] / x[0].abs().complex(0)]));
+            // Flat at 0, where the quotient is not defined.
+            return at.by_way_of(|x| {
+                let away = x[0].equal(0).select(1, x[0]);
+                Ok(vec![away / away.abs().complex(0)])
+            });
         }
         Unary::Sin => g * x.cos(),
         Unary::Sqrt => g * 0.5 / y,
@@ -93,7 +97,8 @@ pub(super) fn other(at: &Backward) -> Result<Gradients> {
             // The inputs are the low end, the value and the high end. On an end, nothing flows.
             (Op::Clamp, 0) => (x[0].greater(x[1]) & x[0].less(x[2])).select(g, 0),
             (Op::Clamp, 1) => (x[1].greater(x[0]) & x[1].less(x[2])).select(g, 0),
-            (Op::Clamp, _) => x[2].less(x[1]).select(g, 0),
+            // Where the ends cross, the result is the high one, whatever the value is.
+            (Op::Clamp, _) => x[2].less(x[1].maximum(x[0])).select(g, 0),
             (&Op::ReducePrecision { exponent, mantissa }, _) => {
                 g.reduce_precision(exponent, mantissa)
             }

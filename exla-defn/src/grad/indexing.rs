@@ -87,8 +87,7 @@ pub(super) fn gather(dims: &GatherDims, at: &Backward) -> Result<Gradients> {
 pub(super) fn scatter(dims: &GatherDims, combine: Combine, at: &Backward) -> Result<Gradients> {
     let (operand, starts, updates, g) = (at.inputs[0], at.inputs[1], at.inputs[2], at.gradient());
     let blocks = updates.checked()?;
-    let fits =
-        (starts.greater_equal(0) & starts.less_equal(last_starts(dims, operand, starts)?)).all(-1);
+    let fits = starts.clamp(0, last_starts(dims, operand, starts)?).equal(starts).all(-1);
     let landed = fits.broadcast_in_dim(blocks.dims(), &other_axes(&blocks, &dims.offset_dims)[..]);
     let (for_operand, for_updates) = match combine {
         Combine::Add => (g, landed.select(g.gather(starts, dims), 0)),

@@ -5,6 +5,7 @@
 
 mod control;
 mod elementwise;
+mod flow;
 mod indexing;
 mod linear;
 mod reductions;
@@ -20,8 +21,13 @@ use crate::trace::{Replay, op, push, push_node, region, replay, try_op, user};
 
 /// The gradient of a scalar function at `at`, for every leaf of that container.
 ///
-/// Integer leaves get zeros. At ties and kinks the result is JAX's. An operation with no rule, such
-/// as a `while_loop` or a host call, is an error that gives its line.
+/// Integer leaves get zeros. At ties and kinks the result is JAX's; `pow` with an exponent of 0 is
+/// flat also at a base of 0, as JAX's is for an integer exponent. An operation with no rule, such as
+/// a `while_loop`, a host call or a `bitcast`, is an error that gives its line if the gradient has to
+/// pass through it.
+///
+/// The body of a loop or a branch is computed again for its gradient, but a host call is never
+/// repeated. So it is an error too if the gradient needs the answer to one that is made in there.
 #[track_caller]
 pub fn grad<C: Container<Expr>>(at: &C, function: impl FnOnce(C) -> Expr) -> C {
     differentiate("grad", at, |at| (function(at), ())).2

@@ -3,13 +3,14 @@
 //! For complex numbers the convention is JAX's: a holomorphic function multiplies the gradient by
 //! its derivative, without conjugating.
 
-use std::ops::Range;
+use std::collections::{HashMap, HashSet};
 
 use exla_core::{Result, Typespec, invalid};
 
+use super::flow::Flow;
 use super::{control, elementwise, indexing, linear, reductions};
 use crate::Expr;
-use crate::graph::{Node, Op};
+use crate::graph::{Id, Node, Op};
 use crate::trace::{self, push, with_origin};
 
 /// A gradient for each of some values. `None` is zero, and costs nothing.
@@ -19,9 +20,11 @@ pub(super) type Gradients = Vec<Option<Expr>>;
 pub(super) struct Backward {
     pub node: Node,
     pub inputs: Vec<Expr>,
-    /// For each input, whether it depends on what is differentiated by.
+    /// For each input, whether it is on the gradient's path.
     pub wanted: Vec<bool>,
     pub outputs: Vec<Expr>,
+    /// The same for each output. A loop's carry is on the path if it is so in any round.
+    pub passing: Vec<bool>,
     pub incoming: Gradients,
 }
 
@@ -56,7 +59,8 @@ pub(super) fn pull_back(
     inputs: &[Expr],
     function: impl FnOnce(&[Expr]) -> Result<Vec<(Expr, Option<Expr>)>>,
 ) -> Result<Gradients> {
-    pull_back_some(inputs, &vec![true; inputs.len()], function)
+    let wanted: Vec<bool> = inputs.iter().map(|input| is_inexact(&input.spec())).collect();
+    pull_back_some(inputs, &wanted, function)
 }
 
 /// Like [`pull_back`], for the wanted inputs only.
@@ -65,38 +69,34 @@ pub(super) fn pull_back_some(
     wanted: &[bool],
     function: impl FnOnce(&[Expr]) -> Result<Vec<(Expr, Option<Expr>)>>,
 ) -> Result<Gradients> {
-    let extent = || trace::with(|trace| Ok((trace.graph().nodes.len(), trace.graph().specs.len())));
-    let (_, first_value) = extent()?;
     // Fresh identities, so that the same value, captured by the function, counts as a constant.
     let marked = inputs
         .iter()
         .map(|&input| push(Op::Identity, &[input], input.checked()?))
         .collect::<Result<Vec<_>>>()?;
-    let (first_node, _) = extent()?;
+    let first_node = trace::with(|trace| Ok(trace.graph().nodes.len()))?;
     let seeds = function(&marked)?;
-    let seeds = trace::with(|trace| {
-        seeds
+    let (seeds, active, end_node) = trace::with(|trace| {
+        let seeds = seeds
             .into_iter()
+            .filter_map(|(output, seed)| Some((output, seed?)))
             .map(|(output, seed)| Ok((trace.local(output)?, seed)))
-            .collect::<Result<Vec<_>>>()
+            .collect::<Result<Vec<_>>>()?;
+        let sources = marked.iter().zip(wanted).filter(|(_, wanted)| **wanted);
+        let active = Flow::of(trace.graph(), first_node).between(
+            sources.map(|(input, _)| input.id).collect(),
+            seeds.iter().map(|(id, _)| *id).collect(),
+        );
+        Ok((seeds, active, trace.graph().nodes.len()))
     })?;
-    let (end_node, end_value) = extent()?;
 
-    let mut tape = Tape {
-        first_value,
-        active: vec![false; end_value - first_value],
-        gradients: vec![None; end_value - first_value],
-    };
-    for (input, &wanted) in marked.iter().zip(wanted) {
-        tape.active[input.id - first_value] = wanted && is_inexact(&input.checked()?);
-    }
-    tape.spread_activity(first_node..end_node)?;
+    let mut tape = Tape { active, gradients: HashMap::new() };
     let outer = trace::with(|trace| Ok(std::mem::replace(&mut trace.ignores_names, true)))?;
-    seeds.into_iter().for_each(|(id, seed)| tape.accumulate(id, seed));
+    seeds.into_iter().for_each(|(id, seed)| tape.accumulate(id, Some(seed)));
     (first_node..end_node).rev().try_for_each(|node| tape.step_back(node))?;
     trace::with(|trace| {
         trace.ignores_names = outer;
-        Ok(marked.iter().map(|input| tape.gradients[input.id - first_value]).collect())
+        Ok(marked.iter().map(|input| tape.gradients.remove(&input.id)).collect())
     })
 }
 
@@ -116,51 +116,35 @@ pub(super) fn is_inexact(spec: &Typespec) -> bool {
 }
 
 struct Tape {
-    /// Values before this one are constants here.
-    first_value: usize,
-    active: Vec<bool>,
-    gradients: Gradients,
+    /// The values on the gradient's path. Integers are among them if they hold the bits of a float.
+    active: HashSet<Id>,
+    gradients: HashMap<Id, Expr>,
 }
 
 impl Tape {
-    fn is_active(&self, id: usize) -> bool {
-        id.checked_sub(self.first_value).is_some_and(|at| self.active[at])
-    }
-
-    fn spread_activity(&mut self, nodes: Range<usize>) -> Result<()> {
-        trace::with(|trace| {
-            let graph = trace.graph();
-            for node in &graph.nodes[nodes] {
-                if !matches!(node.op, Op::StopGradient)
-                    && node.inputs.iter().any(|&id| self.is_active(id))
-                {
-                    node.outputs.clone().for_each(|id| {
-                        self.active[id - self.first_value] = is_inexact(&graph.specs[id])
-                    });
-                }
-            }
-            Ok(())
-        })
-    }
-
-    fn accumulate(&mut self, id: usize, gradient: Option<Expr>) {
-        if let Some(gradient) = gradient.filter(|_| self.is_active(id)) {
-            let sum = &mut self.gradients[id - self.first_value];
-            *sum = Some(sum.map_or(gradient, |sum| sum + gradient));
+    fn accumulate(&mut self, id: Id, gradient: Option<Expr>) {
+        let counts = |gradient: &Expr| self.active.contains(&id) && is_inexact(&gradient.spec());
+        if let Some(gradient) = gradient.filter(counts) {
+            self.gradients.entry(id).and_modify(|sum| *sum += gradient).or_insert(gradient);
         }
     }
 
     fn step_back(&mut self, index: usize) -> Result<()> {
         let backward = trace::with(|trace| {
-            let node = &trace.graph().nodes[index];
-            let incoming = &self.gradients
-                [node.outputs.start - self.first_value..node.outputs.end - self.first_value];
+            let (node, specs) = (&trace.graph().nodes[index], &trace.graph().specs);
+            let incoming: Gradients =
+                node.outputs.clone().map(|id| self.gradients.remove(&id)).collect();
+            // These have to go on following a float's bits inside their regions.
+            let takes_bits = matches!(node.op, Op::Case | Op::Scan { .. });
+            let is_wanted =
+                |id: Id| self.active.contains(&id) && (takes_bits || is_inexact(&specs[id]));
             Ok(incoming.iter().any(Option::is_some).then(|| Backward {
                 node: node.clone(),
                 inputs: node.inputs.iter().map(|&id| trace.expr(id)).collect(),
-                wanted: node.inputs.iter().map(|&id| self.is_active(id)).collect(),
+                wanted: node.inputs.iter().copied().map(is_wanted).collect(),
                 outputs: node.outputs.clone().map(|id| trace.expr(id)).collect(),
-                incoming: incoming.into(),
+                passing: node.outputs.clone().map(is_wanted).collect(),
+                incoming,
             }))
         })?;
         let Some(backward) = backward else { return Ok(()) };
