@@ -1,5 +1,8 @@
 //! Optimizers over any container of parameters.
 //!
+//! Integer leaves stay as they are. Complex gradients are taken as [`grad`](crate::grad) gives them,
+//! and conjugated here.
+//!
 //! `init` makes the first state on the host, and `update` is traced:
 //!
 //! ```
@@ -44,6 +47,7 @@ impl Sgd {
     }
 
     /// The next parameters and velocity. `rate` is a number or an expression.
+    #[track_caller]
     pub fn update<P: Container<Expr>>(
         &self,
         rate: impl Into<Operand>,
@@ -52,8 +56,8 @@ impl Sgd {
         velocity: &P,
     ) -> (P, P) {
         let rate = rate.into();
-        let velocity = zip_leaves(velocity, gradients, |v, g| self.momentum * v + g);
-        (zip_leaves(parameters, &velocity, |p, v| p - v * rate.clone()), velocity)
+        let velocity = zip_floats(velocity, gradients, |v, g| self.momentum * v + g.conj());
+        (zip_floats(parameters, &velocity, |p, v| p - v * rate.clone()), velocity)
     }
 }
 
@@ -99,6 +103,7 @@ impl Adam {
     }
 
     /// The next parameters and state. `rate` is a number or an expression.
+    #[track_caller]
     pub fn update<P: Container<Expr>>(
         &self,
         rate: impl Into<Operand>,
@@ -107,22 +112,31 @@ impl Adam {
         state: &AdamState<P, Expr>,
     ) -> (P, AdamState<P, Expr>) {
         let (rate, steps) = (rate.into(), state.steps + 1);
-        let mean =
-            zip_leaves(&state.mean, gradients, |m, g| self.beta1 * m + (1.0 - self.beta1) * g);
-        let square = zip_leaves(&state.square, gradients, |v, g| {
-            self.beta2 * v + (1.0 - self.beta2) * g * g
+        let mean = zip_floats(&state.mean, gradients, |m, g| {
+            self.beta1 * m + (1.0 - self.beta1) * g.conj()
+        });
+        let square = zip_floats(&state.square, gradients, |v, g| {
+            self.beta2 * v + (1.0 - self.beta2) * g * g.conj()
         });
         let [of_mean, of_square] =
             [self.beta1, self.beta2].map(|beta| -(steps.convert::<f64>() * beta.ln()).expm1());
         let unbiased = |average: Expr, share: Expr| average / share.convert_to(average.element());
-        let direction = zip_leaves(&mean, &square, |m, v| {
+        let direction = zip_floats(&mean, &square, |m, v| {
             unbiased(m, of_mean) / (unbiased(v, of_square).sqrt() + self.epsilon)
         });
-        let parameters = zip_leaves(parameters, &direction, |p, d| {
+        let parameters = zip_floats(parameters, &direction, |p, d| {
             p - (d + self.weight_decay * p) * rate.clone()
         });
         (parameters, AdamState { steps, mean, square })
     }
+}
+
+/// Like [`zip_leaves`], but keeps the leaves of `a` that have no gradient.
+#[track_caller]
+fn zip_floats<P: Container<Expr>>(a: &P, b: &P, combine: impl Fn(Expr, Expr) -> Expr) -> P {
+    zip_leaves(a, b, |a, b| {
+        if a.element().is_float() || a.element().is_complex() { combine(a, b) } else { a }
+    })
 }
 
 fn zeros_like<P: Arguments>(values: &P) -> Result<P::With<Tensor>> {
