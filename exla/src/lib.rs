@@ -72,3 +72,14 @@ pub mod prelude {
         value_and_grad, value_and_grad_with_aux, zip_leaves,
     };
 }
+
+/// Makes the tests compile and run the Rust in the manual.
+#[cfg(all(doctest, feature = "store"))]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/getting-started.md")]
+#[doc = include_str!("../../docs/tracing.md")]
+#[doc = include_str!("../../docs/streams.md")]
+#[doc = include_str!("../../docs/hooks.md")]
+#[doc = include_str!("../../docs/executables.md")]
+#[doc = include_str!("../../docs/server.md")]
+mod manual {}

@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Runs the packed tests and the benchmark. It needs no Rust and no network.
+#
+#   ./run [tests|bench] [ARGUMENT]...
+#
+# The plugin is CUDA, from the installed JAX, unless EXLA_PLUGIN names another. The tests also use
+# the CPU plugin if it is installed: ./exla plugin install cpu --wheel FILE
+set -euo pipefail
+cd "$(dirname "$0")"
+export EXLA_OFFLINE=1 EXLA_PLUGIN="${EXLA_PLUGIN:-cuda}" EXLA_TEST_BINARY="$PWD/exla" TF_CPP_MIN_LOG_LEVEL=3
+part="${1:-all}"
+shift || true
+./exla devices
+
+status=0
+if [ "$part" != bench ]; then
+    for test in tests/*; do
+        "$test" "$@" || status=1
+    done
+fi
+if [ "$part" != tests ]; then
+    ./speed --python "${EXLA_PYTHON:-python3}" --script jax_rows.py --json "${OUT:-.}/speed.json" "$@" || status=1
+fi
+exit "$status"
