@@ -60,14 +60,22 @@ impl Scalar {
                 }
                 out.extend(bytes);
             }
+            // By way of `f64`, a large integer would be rounded twice.
+            (Self::Int(value), E::F32 | E::C64) => {
+                Self::Float((value as f32).into()).write(element, out)?
+            }
             (Self::Int(value), _) if element != E::Pred => {
                 Self::Float(value as f64).write(element, out)?
             }
             (Self::Float(value), _) if element.is_integer() && value.fract() == 0.0 => {
                 Self::Int(value as i128).write(element, out)?;
             }
-            (Self::Float(value), E::F16) => out.extend(bytes_of(&f16::from_f64(value))),
-            (Self::Float(value), E::Bf16) => out.extend(bytes_of(&bf16::from_f64(value))),
+            (Self::Float(value), E::F16) => {
+                out.extend(bytes_of(&f16::from_f32(rounded_to_odd(value))))
+            }
+            (Self::Float(value), E::Bf16) => {
+                out.extend(bytes_of(&bf16::from_f32(rounded_to_odd(value))))
+            }
             (Self::Float(value), E::F32) => out.extend(bytes_of(&(value as f32))),
             (Self::Float(value), E::F64) => out.extend(bytes_of(&value)),
             (Self::Float(value), E::F8E4M3Fn) => out.push(F8E4M3Fn::from_f64(value).0),
@@ -83,6 +91,17 @@ impl Scalar {
         }
         Ok(())
     }
+}
+
+/// Narrows to `f32` so that a second rounding still gives the nearest value: an inexact result
+/// gets an odd mantissa, and so is never a tie. `half` alone can round twice.
+fn rounded_to_odd(value: f64) -> f32 {
+    let near = value as f32;
+    if !near.is_finite() || f64::from(near) == value {
+        return near;
+    }
+    let toward_zero = near.to_bits() - u32::from(f64::from(near).abs() > value.abs());
+    f32::from_bits(toward_zero | 1)
 }
 
 impl fmt::Display for Scalar {

@@ -34,10 +34,9 @@ pub(super) fn of(
         Op::Iota(axis) => ("stablehlo.iota", format!("iota_dimension = {axis} : i64")),
         Op::Unary(kind) => plain(kind.mlir()),
         Op::Binary(kind) => plain(kind.mlir()),
-        Op::Compare(direction) => (
-            "stablehlo.compare",
-            format!("comparison_direction = #stablehlo<comparison_direction {direction}>"),
-        ),
+        Op::Compare(direction) => {
+            ("stablehlo.compare", comparison(direction, specs[node.inputs[0]].element()))
+        }
         Op::Select => plain("stablehlo.select"),
         Op::Clamp => plain("stablehlo.clamp"),
         Op::Convert => plain("stablehlo.convert"),
@@ -165,6 +164,18 @@ pub(super) fn of(
             unreachable!("the writer handles these itself")
         }
     }
+}
+
+/// The type is optional, but without it StableHLO 1.13 folds signed constants as unsigned.
+pub(super) fn comparison(direction: &str, element: ElementType) -> String {
+    let kind = match element {
+        _ if element.is_signed() => "SIGNED",
+        _ if element.is_float() || element.is_complex() => "FLOAT",
+        _ => "UNSIGNED",
+    };
+    format!(
+        "comparison_direction = #stablehlo<comparison_direction {direction}>, compare_type = #stablehlo<comparison_type {kind}>"
+    )
 }
 
 pub(super) fn array(numbers: impl IntoIterator<Item: Display>) -> String {

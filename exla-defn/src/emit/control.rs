@@ -3,7 +3,7 @@
 use exla_core::{Result, Typespec};
 use exla_hooks::protocol::zeros;
 
-use super::attributes::array;
+use super::attributes::{array, comparison};
 use super::writer::{Frame, Name, Value, Writer};
 use crate::axes::resized_along;
 use crate::graph::{Node, Op};
@@ -95,7 +95,7 @@ impl Writer<'_> {
             .carry(frame, step, first, |writer, frame, region, values, token| {
                 let (round, carried) = (values[0], &values[1..=carries]);
                 if region == 0 {
-                    let direction = "comparison_direction = #stablehlo<comparison_direction LE>";
+                    let direction = &comparison("LE", counter.element());
                     return Ok((
                         vec![writer.simple("stablehlo.compare", &[round, last], direction, &pred)],
                         token,

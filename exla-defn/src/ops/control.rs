@@ -5,6 +5,7 @@ use exla_core::container::{Flat, Flatten};
 use exla_core::{Container, Error, Result, Typespec, invalid};
 
 use super::arange;
+use super::create::check_countable;
 use crate::Expr;
 use crate::axes::{extents, spec_of, stacked};
 use crate::graph::Op;
@@ -57,7 +58,7 @@ pub fn cond<C: Container<Expr>>(
 }
 
 /// Runs one of `count` branches, by an `s32` scalar; out of range, the last. `branch` is called
-/// once with each number. It panics if `count` is 0.
+/// once with each number. There must be at least one.
 #[track_caller]
 pub fn switch<C: Container<Expr>>(index: Expr, count: usize, branch: impl FnMut(usize) -> C) -> C {
     self::branch("switch", index, count, branch)
@@ -117,7 +118,9 @@ pub fn scan_reverse<C: Container<Expr>, X: Container<Expr>, Y: Container<Expr>>(
 #[track_caller]
 pub fn fori_loop<C: Container<Expr>>(count: usize, state: C, body: impl FnOnce(Expr, C) -> C) -> C {
     // The inputs are empty, so that a long loop needs no memory for them.
-    let rounds = trace::op("fori_loop", || Ok(arange(0).broadcast_to([count, 0])));
+    let rounds = trace::op("fori_loop", || {
+        check_countable(count).map(|()| arange(0).broadcast_to([count, 0]))
+    });
     let step = |(round, state): (Expr, C), _: Expr| ((round + 1, body(round, state)), ());
     scan_in_direction("fori_loop", false, (super::constant(0), state), rounds, step).0.1
 }
@@ -178,7 +181,11 @@ pub(crate) fn scan_leaves(
     if length == 0 {
         return Ok((carries.into(), outputs.iter().map(Expr::zeros_of).collect()));
     }
-    let history = carried.iter().map(|spec| stacked(spec, length));
+    // Only a gradient reads the history, so only a gradient may fail because it is too large.
+    let history = carried.iter().map(|spec| match stacked(spec, length) {
+        history if history.validate().is_ok() => history,
+        _ => spec_of(spec.element(), [(0, "history too large to keep")]),
+    });
     let specs = carried.iter().chain(&outputs).cloned().chain(history);
     let results = push_node(
         Op::Scan { carries: carries.len(), length, reverse },

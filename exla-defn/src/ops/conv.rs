@@ -5,7 +5,7 @@ use std::sync::Arc;
 use exla_core::{Dims, Result, invalid};
 
 use super::elementwise::Takes;
-use super::window::dilated;
+use super::window::{LARGEST, dilated};
 use super::{Padding, Window};
 use crate::Expr;
 use crate::axes::resized;
@@ -91,7 +91,9 @@ fn convolve(input: Expr, kernel: Expr, options: &Conv) -> Result<Expr> {
     }
     let or_ones = |list: &Option<Vec<usize>>| list.clone().unwrap_or(vec![1; space.len()]);
     let input_dilation = or_ones(&options.input_dilation);
-    if input_dilation.len() != space.len() || input_dilation.contains(&0) {
+    if input_dilation.len() != space.len()
+        || input_dilation.iter().any(|number| !(1..=LARGEST).contains(number))
+    {
         invalid!("the input dilation {input_dilation:?} does not fit {spec}");
     }
     let spread: Dims = space
@@ -99,6 +101,7 @@ fn convolve(input: Expr, kernel: Expr, options: &Conv) -> Result<Expr> {
         .zip(&input_dilation)
         .map(|(&size, &dilation)| dilated(size, dilation))
         .collect();
+    resized(&spec, [&[*batch], &spread[..], &[*channels]].concat()).validate()?;
     let window =
         Window::new(sizes).strides(or_ones(&options.strides)).dilation(or_ones(&options.dilation));
     let (window, places) = window.padding(options.padding.clone()).fit(&spread, &spec)?;

@@ -1,6 +1,6 @@
 //! Tensors from nothing: constants, fills and counts.
 
-use exla_core::{Element, ElementType, Tensor, Typespec, invalid};
+use exla_core::{Element, ElementType, Result, Tensor, Typespec, invalid};
 
 use crate::graph::Op;
 use crate::trace::{op, push};
@@ -52,13 +52,27 @@ pub fn iota(spec: &Typespec, axis: impl Into<Axis>) -> Expr {
 /// The `s32` vector 0, 1, ..., `length` - 1.
 #[track_caller]
 pub fn arange(length: usize) -> Expr {
-    op("arange", || Ok(iota(&Typespec::of::<i32>([length]), 0)))
+    op("arange", || positions_along(&Typespec::of::<i32>([length]), 0))
 }
 
 /// The identity matrix.
 #[track_caller]
 pub fn eye<T: Element>(size: usize) -> Expr {
     op("eye", || Ok(arange(size).one_hot(size).convert::<T>()))
+}
+
+/// The `s32` position of each element along an axis.
+pub(super) fn positions_along(spec: &Typespec, axis: usize) -> Result<Expr> {
+    check_countable(spec.dims()[axis])?;
+    Ok(iota(&spec.with_element(ElementType::S32), axis))
+}
+
+/// Positions and rounds are `s32`, and must not wrap.
+pub(super) fn check_countable(count: usize) -> Result<()> {
+    if i32::try_from(count).is_err() {
+        invalid!("cannot count to {count} in s32");
+    }
+    Ok(())
 }
 
 impl Expr {

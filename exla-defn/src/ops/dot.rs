@@ -41,7 +41,8 @@ impl Expr {
             if left.dims()[inner.0] != right.dims()[inner.1] {
                 invalid!("cannot contract {left} with {right}; the inner sizes must be equal");
             }
-            if left.rank() == 1 || right.rank() <= 2 {
+            // `dot_general` refuses unequal types, which must show in the shapes that were given.
+            if left.rank() == 1 || right.rank() <= 2 || left.element() != right.element() {
                 return Ok(
                     self.dot_general(other, &DotDims { contracting: vec![inner], batch: vec![] })
                 );

@@ -345,6 +345,11 @@ impl Expr {
             return Ok(self);
         }
         kind.takes().check(&spec)?;
+        if kind == Unary::LeadingZeros && spec.element().is_signed() {
+            // The pinned CPU plugin folds a narrow negative constant as if it had 64 bits.
+            let counted = push(Op::Unary(kind), &[self.maximum(0)], spec)?;
+            return Ok(self.less(0).select(0, counted));
+        }
         let element = match kind {
             Unary::IsFinite => ElementType::Pred,
             Unary::Abs | Unary::Real | Unary::Imag => spec.element().real(),

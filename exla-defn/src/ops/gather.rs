@@ -46,6 +46,9 @@ impl Expr {
     pub fn take(self, axis: impl Into<Axis>, indices: impl Into<Operand>) -> Self {
         op("take", || {
             let (starts, dims, result) = self.entries(axis.into(), indices.into())?;
+            if self.checked()?.element_count() == 0 && result.element_count() > 0 {
+                invalid!("cannot take entries from the empty axis of {}", self.spec());
+            }
             self.gather(starts, &dims).reshape_like(result)
         })
     }
@@ -171,7 +174,7 @@ impl Expr {
         let indices = wrapped(indices, spec.dims()[axis])?;
         let batch = indices.checked()?;
         let mut slice_sizes = spec.dims().to_vec();
-        slice_sizes[axis] = 1;
+        slice_sizes[axis] = slice_sizes[axis].min(1);
         let offset_dims =
             (0..axis).chain(axis + batch.rank()..spec.rank() - 1 + batch.rank()).collect();
         let dims = GatherDims {
@@ -196,7 +199,11 @@ impl Expr {
         combine: Combine,
     ) -> Result<Self> {
         let (starts, dims, blocks) = self.entries(axis, indices)?;
-        Ok(self.scatter(starts, super::full(&blocks, updates), &dims, combine))
+        let updates = super::full(&blocks, updates);
+        if self.checked()?.element_count() == 0 {
+            return Ok(self);
+        }
+        Ok(self.scatter(starts, updates, &dims, combine))
     }
 }
 
@@ -242,7 +249,9 @@ impl GatherDims {
 
 /// Any integers as `s32` or `s64`, so that arithmetic on positions cannot overflow.
 pub(super) fn indices(operand: Operand) -> Result<Expr> {
-    let indices = operand.or_of(ElementType::S32)?;
+    // Only a plain number can fail to be an `s32`.
+    let indices =
+        operand.clone().or_of(ElementType::S32).or_else(|_| operand.or_of(ElementType::S64))?;
     let spec = indices.checked()?;
     Takes::Integers.check(&spec)?;
     Ok(match spec.element() {

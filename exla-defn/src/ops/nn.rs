@@ -2,7 +2,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
-use exla_core::invalid;
+use exla_core::{Result, invalid};
 
 use super::elementwise::Takes;
 use crate::trace::op;
@@ -19,6 +19,7 @@ impl Expr {
     #[track_caller]
     pub fn gelu(self) -> Self {
         op("gelu", || {
+            Takes::Floats.check(&self.checked()?)?;
             Ok(0.5
                 * self
                 * (1 + (FRAC_2_PI.sqrt() * (self + 0.044715 * self * self * self)).tanh()))
@@ -28,7 +29,10 @@ impl Expr {
     /// The Gaussian error linear unit, with `erf`.
     #[track_caller]
     pub fn gelu_exact(self) -> Self {
-        op("gelu_exact", || Ok(0.5 * self * (1 + (self * FRAC_1_SQRT_2).erf())))
+        op("gelu_exact", || {
+            // The CPU plugins' `erf` stops short of -1, and a large `x` would magnify what is left.
+            self.of_floats(|x| x.less(-10).select(0, 0.5 * x * (1 + (x * FRAC_1_SQRT_2).erf())))
+        })
     }
 
     /// `x * sigmoid(x)`.
@@ -51,8 +55,10 @@ impl Expr {
     pub fn softmax(self, axis: impl Into<Axis>) -> Self {
         op("softmax", || {
             let axis = KeepDims(axis.into());
-            let weights = (self - self.peak(axis.clone())).exp();
-            Ok(weights / weights.sum(axis))
+            self.of_floats(|x| {
+                let weights = (x - x.peak(axis.clone())).exp();
+                weights / weights.sum(axis)
+            })
         })
     }
 
@@ -61,8 +67,10 @@ impl Expr {
     pub fn log_softmax(self, axis: impl Into<Axis>) -> Self {
         op("log_softmax", || {
             let axis = KeepDims(axis.into());
-            let shifted = self - self.peak(axis.clone());
-            Ok(shifted - shifted.exp().sum(axis).log())
+            self.of_floats(|x| {
+                let shifted = x - x.peak(axis.clone());
+                shifted - shifted.exp().sum(axis).log()
+            })
         })
     }
 
@@ -71,25 +79,25 @@ impl Expr {
     pub fn logsumexp(self, axes: impl Into<Axes>) -> Self {
         op("logsumexp", || {
             let axes = axes.into();
-            let peak = self.peak(KeepDims(axes.clone()));
-            let peak = peak.is_finite().select(peak, 0);
-            let logarithm = (self - peak).exp().sum(axes).log();
-            Ok(logarithm + peak.reshape(logarithm.shape()))
+            self.of_floats(|x| {
+                let peak = x.peak(KeepDims(axes.clone()));
+                let peak = peak.is_finite().select(peak, 0);
+                let logarithm = (x - peak).exp().sum(axes).log();
+                logarithm + peak.reshape(logarithm.shape())
+            })
         })
     }
 
     /// Gives the last axis mean 0 and variance 1. Scale and shift it with `* gain + bias`.
     #[track_caller]
     pub fn layer_norm(self, epsilon: f64) -> Self {
-        op("layer_norm", || self.widened(|x| Ok((x - x.mean(KeepDims(-1))).rms_norm(epsilon))))
+        op("layer_norm", || self.of_floats(|x| (x - x.mean(KeepDims(-1))).rms_norm(epsilon)))
     }
 
     /// Gives the last axis a mean square of 1.
     #[track_caller]
     pub fn rms_norm(self, epsilon: f64) -> Self {
-        op("rms_norm", || {
-            self.widened(|x| Ok(x * (x.square().mean(KeepDims(-1)) + epsilon).rsqrt()))
-        })
+        op("rms_norm", || self.of_floats(|x| x * (x.square().mean(KeepDims(-1)) + epsilon).rsqrt()))
     }
 
     /// For logits along the last axis, the negative log-probability of each integer label.
@@ -107,8 +115,14 @@ impl Expr {
         })
     }
 
+    /// Computes in at least `f32`, because a sum on the way may not fit a small float.
+    fn of_floats(self, compute: impl FnOnce(Self) -> Self) -> Result<Self> {
+        Takes::Floats.check(&self.checked()?)?;
+        self.widened(|x| Ok(compute(x)))
+    }
+
     /// A shift that cancels out, so no gradient needs to flow through it.
     fn peak(self, axes: impl Into<Axes>) -> Self {
-        self.max(axes).stop_gradient()
+        op("max", || self.loose_max(axes.into())).stop_gradient()
     }
 }

@@ -11,6 +11,11 @@ use crate::graph::Op;
 use crate::trace::{op, push_node, try_op};
 use crate::{Expr, Operand};
 
+// These keep derived keys apart from each other, and from the numbers that the key itself gives.
+const FOLDED: u64 = 0x9e37_79b9_7f4a_7c15;
+const SPLIT: u64 = 0xbf58_476d_1ce4_e5b9;
+const HIGH_BIT: u64 = 0x94d0_49bb_1331_11eb;
+
 /// The key for a seed, to pass as an argument or keep in an accumulator.
 pub fn key(seed: u64) -> Tensor {
     Tensor::from([seed, 0])
@@ -19,24 +24,27 @@ pub fn key(seed: u64) -> Tensor {
 /// `N` independent keys: `let [key, dropout] = random::split(key);`.
 #[track_caller]
 pub fn split<const N: usize>(key: Expr) -> [Expr; N] {
-    try_op("split", || Ok(std::array::from_fn(|index| fold_in(key, u64::MAX - index as u64))))
-        .unwrap_or([Expr::PLACEHOLDER; N])
+    try_op("split", || {
+        Ok(std::array::from_fn(|index| op("split", || derive(key, SPLIT, index.into()))))
+    })
+    .unwrap_or([Expr::PLACEHOLDER; N])
 }
 
 /// An independent key for each integer, such as a step's number.
 #[track_caller]
 pub fn fold_in(key: Expr, number: impl Into<Operand>) -> Expr {
-    /// Keeps derived keys apart from the numbers that the key itself gives.
-    const DERIVATION: u64 = 0x9e37_79b9_7f4a_7c15;
-    op("fold_in", || {
-        check_key(key)?;
-        let number = number.into().or_of(ElementType::U64)?;
-        Takes::Integers.check(&number.checked()?)?;
-        let [secret, counter] = key.split(0).map(|half| half.squeeze(0));
-        // A key takes two counts, so numbers are two apart.
-        let state = stack([secret ^ DERIVATION, counter + number.convert::<u64>() * 2], 0);
-        Ok(bits(state, &Typespec::of::<u64>([2])))
-    })
+    op("fold_in", || derive(key, FOLDED, number.into()))
+}
+
+fn derive(key: Expr, purpose: u64, number: Operand) -> Result<Expr> {
+    check_key(key)?;
+    let number = number.or_of(ElementType::U64)?;
+    Takes::Integers.check(&number.checked()?)?;
+    let number = number.convert::<u64>();
+    let [secret, counter] = key.split(0).map(|half| half.squeeze(0));
+    // A key takes two counts, so numbers are two apart. The bit that this loses goes to the secret.
+    let state = stack([secret ^ purpose ^ ((number >> 63) * HIGH_BIT), counter + number * 2], 0);
+    Ok(bits(state, &Typespec::of::<u64>([2])))
 }
 
 /// Random bits, of an integer type.

@@ -3,10 +3,11 @@
 use exla_core::container::Flat;
 use exla_core::{Container, ElementType, Result, Scalar, Typespec, invalid};
 
+use super::constant;
 use super::control::{check_like, placeholders, rebuilt};
+use super::create::positions_along;
 use super::elementwise::Takes;
 use super::shape::scalar_like;
-use super::{constant, iota};
 use crate::axes::{extent, other_axes, resized, spec_of};
 use crate::graph::Op;
 use crate::trace::{Region, op, push_node, region, try_op, user};
@@ -41,6 +42,18 @@ impl Reducer {
             Self::Sum | Self::Custom => a + b,
         })?;
         Ok((Operand::from(initial).or_of(element)?, region))
+    }
+
+    /// Like [`parts`](Self::parts), but sure to pass on NaN. The CPU plugin with StableHLO 1.20
+    /// hands long reductions with a plain `maximum` or `minimum` to a kernel that skips it.
+    pub(super) fn parts_keeping_nan(self, spec: &Typespec) -> Result<(Expr, Region)> {
+        let (initial, plain) = self.parts(spec)?;
+        let beats: fn(Expr, Expr) -> Expr = match self {
+            Self::Max if spec.element().is_float() => Expr::greater,
+            Self::Min if spec.element().is_float() => Expr::less,
+            _ => return Ok((initial, plain)),
+        };
+        Ok((initial, pair_region(spec.element(), |a, b| (beats(a, b) | a.is_nan()).select(a, b))?))
     }
 }
 
@@ -96,13 +109,13 @@ impl Expr {
     /// Whether any element along some axes is true, or not zero.
     #[track_caller]
     pub fn any(self, axes: impl Into<Axes>) -> Self {
-        op("any", || self.convert::<bool>().fold(axes.into(), Reducer::Max))
+        op("any", || self.nonzero().fold(axes.into(), Reducer::Max))
     }
 
     /// Whether every element along some axes is true, or not zero.
     #[track_caller]
     pub fn all(self, axes: impl Into<Axes>) -> Self {
-        op("all", || self.convert::<bool>().fold(axes.into(), Reducer::Min))
+        op("all", || self.nonzero().fold(axes.into(), Reducer::Min))
     }
 
     /// The mean over some axes.
@@ -163,8 +176,18 @@ impl Expr {
         }
     }
 
+    /// Like [`max`](Self::max), but free to skip NaN, so that the plugin may use its own kernel.
+    pub(super) fn loose_max(self, axes: Axes) -> Result<Self> {
+        let (initial, region) = Reducer::Max.parts(&self.checked()?)?;
+        Ok(reduction(&[self], &[initial], &axes, Reducer::Max, region)?[0])
+    }
+
+    fn nonzero(self) -> Self {
+        if self.element() == ElementType::Pred { self } else { self.not_equal(0) }
+    }
+
     fn fold(self, axes: Axes, reducer: Reducer) -> Result<Self> {
-        let (initial, region) = reducer.parts(&self.checked()?)?;
+        let (initial, region) = reducer.parts_keeping_nan(&self.checked()?)?;
         Ok(reduction(&[self], &[initial], &axes, reducer, region)?[0])
     }
 
@@ -179,7 +202,7 @@ impl Expr {
         if spec.dims()[axis] == 0 {
             invalid!("axis {axis} of {spec} is empty");
         }
-        let positions = iota(&spec.with_element(ElementType::S32), axis);
+        let positions = positions_along(&spec, axis)?;
         let initial = (
             Operand::from(extreme(spec.element(), worst)).or_of(spec.element())?,
             constant(i32::MAX),

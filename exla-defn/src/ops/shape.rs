@@ -2,6 +2,7 @@
 
 use exla_core::{Dims, Error, Result, Typespec, invalid};
 
+use super::dilated;
 use crate::axes::{extent, extents, other_axes, resized, resized_along, spec_of};
 use crate::graph::Op;
 use crate::trace::{op, push};
@@ -136,8 +137,19 @@ impl Expr {
             let (spec, padding) = (self.checked()?, padding.as_ref());
             Error::check_count(&format!("paddings for {spec}"), spec.rank(), padding.len())?;
             let value = scalar_like(value.into(), &spec, "padding value")?;
+            let mut padding = padding.to_vec();
+            for (&size, (_, _, between)) in spec.dims().iter().zip(&mut padding) {
+                *between = if size > 1 { *between } else { 0 };
+            }
+            // XLA may spread the elements out before it cuts any.
+            let spread = spec
+                .dims()
+                .iter()
+                .zip(&padding)
+                .map(|(&size, pad)| dilated(size, pad.2.saturating_add(1)));
+            resized(&spec, spread).validate()?;
             let sizes =
-                spec.dims().iter().zip(padding).map(|(&size, &(before, after, between))| {
+                spec.dims().iter().zip(&padding).map(|(&size, &(before, after, between))| {
                     let spread = size as i128 + size.saturating_sub(1) as i128 * between as i128;
                     let cuts_too_much =
                         spread + i128::from(before.min(0)) + i128::from(after.min(0)) < 0;

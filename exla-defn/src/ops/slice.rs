@@ -127,7 +127,7 @@ impl Expr {
     }
 
     /// A range and a step for every axis.
-    pub(crate) fn slice_all(self, ranges: Vec<(Range<usize>, usize)>) -> Result<Self> {
+    pub(crate) fn slice_all(self, mut ranges: Vec<(Range<usize>, usize)>) -> Result<Self> {
         let spec = self.checked()?;
         for (axis, ((range, step), &size)) in ranges.iter().zip(spec.dims()).enumerate() {
             if range.start > range.end
@@ -137,6 +137,8 @@ impl Expr {
                 invalid!("cannot take {range:?} in steps of {step} from axis {axis} of {spec}");
             }
         }
+        // XLA adds the step to the length, which must not overflow.
+        ranges.iter_mut().for_each(|(range, step)| *step = range.len().clamp(1, *step));
         let result = resized(&spec, ranges.iter().map(|(range, step)| range.len().div_ceil(*step)));
         if result == spec { Ok(self) } else { push(Op::Slice(ranges.into()), &[self], result) }
     }

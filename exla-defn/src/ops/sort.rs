@@ -4,8 +4,8 @@ use exla_core::container::Flat;
 use exla_core::{Container, ElementType, Result, Typespec, invalid};
 
 use super::control::{placeholders, rebuilt};
+use super::create::{check_countable, positions_along};
 use super::elementwise::Takes;
-use super::iota;
 use super::reduce::same_shape;
 use crate::axes::resized_along;
 use crate::graph::Op;
@@ -34,6 +34,7 @@ impl Expr {
             if k > spec.dims()[last] {
                 invalid!("cannot take the top {k} of {spec}");
             }
+            check_countable(spec.dims()[last])?;
             let values = resized_along(&spec, last, k);
             let specs = [values.clone(), values.with_element(ElementType::S32)];
             if values.element_count() == 0 {
@@ -77,7 +78,7 @@ fn sorted(
 ) -> Result<Exprs> {
     let spec = same_shape(values)?;
     let axis = axis.position(&spec)?;
-    let operands = [values, &[iota(&spec.with_element(ElementType::S32), axis)]].concat();
+    let operands = [values, &[positions_along(&spec, axis)?]].concat();
     let scalars: Vec<_> = operands
         .iter()
         .flat_map(|operand| [operand.element(); 2])

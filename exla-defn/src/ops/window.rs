@@ -12,6 +12,9 @@ use crate::graph::Op;
 use crate::trace::{Region, op, push_node, user};
 use crate::{Axis, Expr, Operand};
 
+/// The largest size, stride, dilation or padding. Sums and products of these cannot overflow.
+pub(super) const LARGEST: usize = i32::MAX as usize;
+
 /// What lies beyond the edges for a window or a convolution.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -77,13 +80,12 @@ impl Window {
 
     /// This window with explicit padding, and how many places it has in a tensor of these sizes.
     pub(super) fn fit(&self, dims: &[usize], of: &Typespec) -> Result<(Self, Dims)> {
-        const LARGEST: usize = i32::MAX as usize;
         let sound = |list: &Vec<usize>| {
             list.len() == dims.len() && list.iter().all(|number| (1..=LARGEST).contains(number))
         };
         if ![&self.sizes, &self.strides, &self.dilation].into_iter().all(sound) {
             invalid!(
-                "{self:?} needs a size, a stride and a dilation of 1 or more for {} axes of {of}",
+                "{self:?} needs a size, a stride and a dilation from 1 to {LARGEST} for {} axes of {of}",
                 dims.len()
             );
         }
@@ -100,6 +102,9 @@ impl Window {
             Padding::Explicit(edges) => edges.clone(),
         };
         let places = |(axis, &(before, after)): (usize, &(i64, i64))| {
+            if before.unsigned_abs().max(after.unsigned_abs()) > LARGEST as u64 {
+                return None;
+            }
             let padded =
                 usize::try_from((*dims.get(axis)? as i64).checked_add(before)?.checked_add(after)?)
                     .ok()?;
@@ -181,7 +186,7 @@ impl Expr {
     }
 
     fn pool(self, window: &Window, reducer: Reducer) -> Result<Self> {
-        let (initial, region) = reducer.parts(&self.checked()?)?;
+        let (initial, region) = reducer.parts_keeping_nan(&self.checked()?)?;
         self.slide(window, reducer, initial, region)
     }
 
@@ -195,7 +200,13 @@ impl Expr {
         let spec = self.checked()?;
         let (window, places) = window.fit(spec.dims(), &spec)?;
         let result = resized(&spec, places);
-        if result.element_count() == 0 || spec.element_count() == 0 {
+        // The windows then see only padding, which XLA would allocate in full before it cuts.
+        let is_cut_away = window
+            .edges()
+            .iter()
+            .zip(spec.dims())
+            .any(|(&(before, after), &size)| before.min(after) <= -(size as i64));
+        if result.element_count() == 0 || spec.element_count() == 0 || is_cut_away {
             return initial.broadcast_like(&result);
         }
         Ok(push_node(
