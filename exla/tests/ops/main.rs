@@ -1,0 +1,22 @@
+//! Every traced operation, run on the real plugins and compared with plain Rust.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod cases;
+mod reference;
+
+mod control;
+mod elementwise;
+mod emission;
+mod graphs;
+mod indexing;
+mod linalg;
+mod mistakes;
+mod misuse;
+mod nn;
+mod random;
+mod reductions;
+mod shapes;
+mod types;
+mod windows;
