@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use exla_core::program::{Delivery, Parameter};
-use exla_core::{Client, Executable, Program, Result};
+use exla_core::{Client, Executable, Program, Result, invalid};
 use exla_hooks::{Hooks, WithHooks};
 use parking_lot::Mutex;
 
@@ -136,6 +136,11 @@ impl Traced {
         let hooks = self.names.iter().filter(|name| {
             active.binary_search(name).is_ok() || self.graph.host_calls.contains(*name)
         });
+        if let (Some(name), 2..) = (hooks.clone().next(), self.topology.partitions()) {
+            invalid!(
+                "the hook {name:?} cannot run in a function with a mesh; use replicas, or return the value"
+            );
+        }
         let program = crate::emit::module(&self.graph, plan, parameters, &self.topology)?;
         Ok(Lowered {
             client: self.client.clone(),

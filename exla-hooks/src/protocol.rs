@@ -23,8 +23,6 @@ pub struct Transfer<'a> {
     pub token: &'a str,
     /// What comes from the host.
     pub results: &'a [&'a Typespec],
-    /// Further attributes, each after a comma.
-    pub attributes: &'a str,
 }
 
 impl Display for Transfer<'_> {
@@ -34,13 +32,12 @@ impl Display for Transfer<'_> {
         write!(
             f,
             "stablehlo.custom_call @{TRANSFER_TARGET}({}) {{api_version = 4 : i32, has_side_effect = true, \
-             backend_config = {{flag = {} : ui16, site = {}}}, operand_layouts = [{}], result_layouts = [{}]{}}} : ({}) -> ({})",
+             backend_config = {{flag = {} : ui16, site = {}}}, operand_layouts = [{}], result_layouts = [{}]}} : ({}) -> ({})",
             list(self.operands.iter().map(|(name, _)| *name).chain([self.token])),
             self.flag,
             quoted(self.label),
             layouts(operands()),
             layouts(results()),
-            self.attributes,
             types_and_token(operands()),
             types_and_token(results()),
         )

@@ -126,7 +126,6 @@ impl Layout<'_> {
             operands: &[],
             token: "%token",
             results: &[&pred],
-            attributes: "",
         };
         format!(
             "func.func public @main({arguments}) -> ({results}) {{ %start = {NEW_TOKEN} \
@@ -153,7 +152,6 @@ impl Layout<'_> {
                 operands: &[],
                 token: &token,
                 results: &fed,
-                attributes: "",
             };
             operations.push(format!("%in:{} = {infeed}", fed.len() + 1));
             token = format!("%in#{}", fed.len());
@@ -190,7 +188,6 @@ impl Layout<'_> {
                 operands: &operands,
                 token: &token,
                 results: &[],
-                attributes: "",
             };
             operations.push(format!("%out = {outfeed}"));
             token = "%out".into();

@@ -14,6 +14,8 @@ pub struct CompileOptions {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Override {
+    #[prost(string, optional, tag = "1")]
+    pub text: Option<String>,
     #[prost(bool, optional, tag = "2")]
     pub flag: Option<bool>,
 }

@@ -71,10 +71,13 @@ impl Placement {
         let mut overrides = BTreeMap::new();
         if first.is_cpu() {
             // With this on, `max` and `min` lose NaNs, against the StableHLO specification.
-            overrides.insert(
-                "xla_cpu_enable_fast_min_max".into(),
-                proto::Override { flag: Some(false) },
-            );
+            let off = proto::Override { flag: Some(false), text: None };
+            overrides.insert("xla_cpu_enable_fast_min_max".into(), off);
+        }
+        if first.is_cpu() && connection.plugin.api_version() <= (0, 81) {
+            // In the pinned CPU plugin, this pass scrambles the elements of transposed constants.
+            let pass = proto::Override { flag: None, text: Some("reshape-mover".into()) };
+            overrides.insert("xla_disable_hlo_passes".into(), pass);
         }
         let options = proto::CompileOptions { build: Some(build), overrides }.encode_to_vec();
         let target = Target {

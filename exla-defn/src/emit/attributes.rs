@@ -190,17 +190,6 @@ pub(super) fn sharding(mesh_axes: &[String]) -> String {
     format!("#sdy.sharding<@mesh, [{}]>", list(axes))
 }
 
-/// A sharded program calls the host once, from its first device, with whole tensors.
-pub(super) fn on_first_partition(topology: &Topology, results: usize) -> String {
-    match topology.partitions() {
-        1 => String::new(),
-        _ => format!(
-            ", sdy.sharding = #sdy.sharding_per_value<[{}]>",
-            list(vec!["<@first, []>"; results])
-        ),
-    }
-}
-
 /// Raw bytes in hexadecimal are exact, and far quicker than decimals to write and to parse.
 fn elements(tensor: &Tensor) -> String {
     fn nested(dims: &[usize], bytes: &[u8]) -> String {

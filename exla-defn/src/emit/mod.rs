@@ -71,7 +71,6 @@ pub(crate) fn module(
         let axes =
             list(topology.mesh.iter().map(|(name, size)| format!("{}={size}", quoted(name))));
         writer.line(format_args!("sdy.mesh @mesh = <[{axes}]>"));
-        writer.line(format_args!("sdy.mesh @first = <[], device_ids=[0]>"));
     }
     writer.line(format_args!(
         "func.func public @main({}) -> ({}) {{",

@@ -231,7 +231,6 @@ impl<'a> Writer<'a> {
         let specs = &frame.graph.specs;
         let names: Vec<String> = operands.iter().map(|&id| frame.names[id].to_string()).collect();
         let (assigned, mut made) = self.assign(results.len() + 1);
-        let attributes = attributes::on_first_partition(self.topology, made.len());
         let transfer = Transfer {
             flag: self.flags.add(site)?,
             label,
@@ -242,7 +241,6 @@ impl<'a> Writer<'a> {
                 .collect::<Vec<_>>(),
             token: &token.to_string(),
             results: &specs[results.clone()].iter().collect::<Vec<_>>(),
-            attributes: &attributes,
         };
         self.line(format_args!("{assigned}{transfer}"));
         let token = made.pop().expect("the token was counted");

@@ -28,8 +28,8 @@ unsafe impl Sync for Bare {}
 
 /// Calls the plugin with the given fields, and zeros for the rest.
 macro_rules! call {
-    ($api:expr, $arguments:ident { $($fields:tt)* }) => {{
-        let arguments = $arguments { $($fields)* ..Default::default() };
+    ($api:expr, $arguments:ident { $($field:ident $(: $value:expr)?),* $(,)? }) => {{
+        let arguments = $arguments { $($field $(: $value)?,)* ..Default::default() };
         // SAFETY: see the head of this file.
         unsafe { $api.call(arguments) }?
     }};

@@ -5,9 +5,9 @@
 //! ```
 
 mod gpt2;
+mod hub;
 
 use std::io::{IsTerminal, Write};
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -56,7 +56,7 @@ fn generate(options: &Options) -> Result<()> {
         "the prompt is empty; the model needs a token to go on from"
     );
     let file = |name| {
-        model_file(&options.model, name)
+        hub::file(&options.model, name)
             .with_context(|| format!("cannot get {name} of {}", options.model))
     };
     let config: Config = serde_json::from_slice(&std::fs::read(file("config.json")?)?)
@@ -110,14 +110,4 @@ fn generate(options: &Options) -> Result<()> {
         made as f64 / start.elapsed().as_secs_f64()
     );
     Ok(())
-}
-
-fn model_file(model: &str, name: &str) -> Result<PathBuf> {
-    if Path::new(model).is_dir() {
-        return Ok(Path::new(model).join(name).canonicalize()?);
-    }
-    let hub = hf_hub::api::sync::ApiBuilder::from_env()
-        .with_progress(std::io::stderr().is_terminal())
-        .build()?;
-    Ok(hub.model(model.into()).get(name)?)
 }

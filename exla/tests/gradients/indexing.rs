@@ -57,13 +57,11 @@ fn writes() {
 }
 
 #[test]
-#[ignore = "xla_cpu_pjrt 0.0.1 folds a comparison of constants that has no `compare_type` as unsigned"]
 fn a_constant_negative_index_counts_from_the_end() {
     check_known([known!(x = [1.0, 2.0, 3.0] => x.take(0, constant([-1, 1])); [0.0, 1.0, 1.0])]);
 }
 
 #[test]
-#[ignore = "xla_cpu_pjrt 0.0.1 scrambles transposed constants when it folds them after `reshape-mover`"]
 fn a_gradient_that_is_constant_keeps_its_order() {
     let loss = |updates: Expr| {
         let at = indices(&[2, 3], &[1, 1, 3, 9, 9, 2]);

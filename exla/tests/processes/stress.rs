@@ -243,8 +243,11 @@ fn on_one_core() {
         Ok(())
     };
     two_sides(
-        // SAFETY: `pin` neither allocates nor locks, so it may run between fork and exec.
-        |_, child| succeeded(unsafe { child.command().pre_exec(pin) }.spawn()?),
+        |_, child| {
+            let mut command = child.command();
+            // SAFETY: `pin` neither allocates nor locks, so it may run between fork and exec.
+            succeeded(unsafe { command.pre_exec(pin) }.spawn()?)
+        },
         |plugin, _| {
             assert_eq!(thread::available_parallelism()?.get(), 1);
             stress(&Client::builder(plugin).build()?)

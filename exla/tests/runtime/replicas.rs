@@ -147,22 +147,12 @@ fn a_traced_program_is_sharded_over_a_mesh() {
 }
 
 #[test]
-fn a_hook_in_a_sharded_program_sees_whole_tensors_once() {
+fn a_hook_under_a_mesh_is_compiled_out_or_refused() {
     each_cpu_plugin(|client| {
-        let double = client
-            .jit(|x: Expr| (x.shard(["x", ""]) * 2).hook("a").hook("b").shard(["x", ""]))
-            .mesh([("x", 4)]);
-        let (seen, calls) = std::sync::mpsc::channel();
-        let watch = |label: &'static str| {
-            let seen = seen.clone();
-            move |whole: TensorView| Ok(seen.send(format!("{label} {whole}"))?)
-        };
-        let doubled = double
-            .with_hook("a", watch("a"))
-            .with_hook("b", watch("b"))
-            .call_sharded(counting([4, 1]))?;
-        assert_eq!(doubled.to_string(), "[[0], [2], [4], [6]]");
-        assert!(calls.try_iter().eq([format!("a {doubled}"), format!("b {doubled}")]));
+        let double = client.jit(|x: Expr| (x.shard(["x", ""]) * 2).hook("a")).mesh([("x", 4)]);
+        assert_eq!(double.call_sharded(counting([4, 1]))?.to_string(), "[[0], [2], [4], [6]]");
+        let watched = double.with_hook("a", |_: TensorView| {}).call_sharded(counting([4, 1]));
+        assert_error(watched, &["\"a\" cannot run in a function with a mesh"]);
         Ok(())
     });
 }
