@@ -1,8 +1,9 @@
 //! Writes beside a file and renames, so that a reader or a crash sees the old file or the new one.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, Metadata};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
@@ -13,7 +14,8 @@ pub(crate) const PARTIAL_PREFIX: &str = ".exla-partial-";
 
 /// A file that takes its name only when it is finished. Dropping it leaves no trace.
 ///
-/// A pipe or a device such as `/dev/stdout` cannot be replaced, and is written directly.
+/// A pipe, a device, and the file behind `/dev/stdout` or `/dev/stderr` cannot be replaced, and are
+/// written directly.
 #[derive(Debug)]
 pub struct AtomicFile {
     path: PathBuf,
@@ -28,6 +30,9 @@ impl AtomicFile {
         let path = path.as_ref();
         let open = || -> io::Result<_> {
             let existing = fs::metadata(path).ok();
+            if let Some(stream) = existing.as_ref().and_then(standard_stream) {
+                return Ok((stream, None));
+            }
             if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
                 return Ok((File::options().write(true).open(path)?, None));
             }
@@ -37,15 +42,18 @@ impl AtomicFile {
                 std::path::absolute(path)
             }?;
             let folder = target.parent().unwrap_or(&target);
-            // Names the missing folder's file, where the temporary file's error would name its own.
-            fs::metadata(folder)?;
-            let permissions =
-                existing.map_or(Permissions::from_mode(0o666), |existing| existing.permissions());
+            let mode = existing.as_ref().map_or(0o666, Metadata::mode);
+            // `tempfile_in` would put the temporary name in its errors.
             let (file, temporary) = tempfile::Builder::new()
                 .prefix(PARTIAL_PREFIX)
-                .permissions(permissions)
-                .tempfile_in(folder)?
+                .make_in(folder, |name| {
+                    File::options().write(true).create_new(true).mode(mode).open(name)
+                })?
                 .into_parts();
+            if let Some(existing) = existing {
+                // The umask has narrowed them. Some file systems have none to set.
+                let _ = file.set_permissions(existing.permissions());
+            }
             Ok((file, Some((temporary, target))))
         };
         let (file, rename) = open().map_err(|error| Error::from(error).in_file(path))?;
@@ -55,6 +63,11 @@ impl AtomicFile {
     /// The name that the file will have.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Whether writes go straight to a pipe or a device, where someone may be waiting for them.
+    pub fn is_direct(&self) -> bool {
+        self.rename.is_none()
     }
 
     /// Puts the file in place.
@@ -77,6 +90,15 @@ impl AtomicFile {
         };
         finish().map_err(|error| error.in_file(&self.path))
     }
+}
+
+/// Replacing a file that standard output or error is redirected to would lose what they write.
+fn standard_stream(file: &Metadata) -> Option<File> {
+    let is_same = |other: Metadata| (other.dev(), other.ino()) == (file.dev(), file.ino());
+    [io::stdout().as_fd(), io::stderr().as_fd()]
+        .into_iter()
+        .filter_map(|stream| stream.try_clone_to_owned().ok().map(File::from))
+        .find(|stream| stream.metadata().is_ok_and(is_same))
 }
 
 impl Write for AtomicFile {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::TensorFile;
 use super::read::listing;
 use crate::program::Parameter;
-use crate::{Result, Tensor, invalid};
+use crate::{Error, Result, Tensor, invalid};
 
 /// A file's position among the files, and a key in it.
 type Place = (usize, String);
@@ -19,27 +19,50 @@ type Place = (usize, String);
 pub fn load_group(paths: &[PathBuf], parameters: &[Parameter], noun: &str) -> Result<Vec<Tensor>> {
     let mut files = paths.iter().map(TensorFile::open).collect::<Result<Vec<_>>>()?;
     let mut places = match_names(&files, parameters, noun)?;
+    let unmatched: Vec<usize> =
+        (0..places.len()).filter(|&index| places[index].is_none()).collect();
     fill_positions(&files, &mut places, noun)?;
-    let missing = (places.iter().zip(parameters).enumerate())
-        .filter(|(_, (place, _))| place.is_none())
-        .map(|(index, (_, parameter))| {
-            format!("{} of {}", parameter.describe(noun, index), parameter.spec)
-        });
-    if places.contains(&None) {
-        let offered = match paths {
-            [] => "no file was given".into(),
-            _ => format!(
-                "the keys in {} are {}",
-                file_names(&files),
-                listing(files.iter().flat_map(TensorFile::keys))
-            ),
-        };
-        invalid!("there is no tensor for {}; {offered}", listing(missing));
+    let lacking = places.iter().filter(|place| place.is_none()).count();
+    if lacking > 0 {
+        return Err(missing(&files, parameters, &unmatched, lacking, noun));
     }
     let read = |(index, ((file, key), parameter)): (usize, (Place, &Parameter))| {
         files[file].read_checked(&key, Some((&parameter.spec, &parameter.describe(noun, index))))
     };
     places.into_iter().flatten().zip(parameters).enumerate().map(read).collect()
+}
+
+/// `unmatched` are the parameters that no name fits, and positions leave `lacking` of them empty.
+fn missing(
+    files: &[TensorFile],
+    parameters: &[Parameter],
+    unmatched: &[usize],
+    lacking: usize,
+    noun: &str,
+) -> Error {
+    let list = |indices: &[usize]| {
+        listing(indices.iter().map(|&index| {
+            format!("{} of {}", parameters[index].describe(noun, index), parameters[index].spec)
+        }))
+    };
+    let keys = || files.iter().flat_map(TensorFile::keys);
+    let has_named_keys = keys().any(|key| position(key).is_none());
+    // Beside named keys, a position may be meant for any of them, so the last is not to blame.
+    let wanted = match has_named_keys && lacking < unmatched.len() {
+        true => format!("{lacking} of these: {}", list(unmatched)),
+        false => list(&unmatched[unmatched.len() - lacking..]),
+    };
+    let offered = match files {
+        [] => "no file was given".into(),
+        _ => format!("the keys in {} are {}", file_names(files), listing(keys())),
+    };
+    let hint = match has_named_keys && parameters.iter().all(|parameter| parameter.name.is_none()) {
+        true => {
+            "; the program records no names, so use the keys arr_0, arr_1, ..., or in JAX save `exported.mlir_module()` or `lowered.as_text(debug_info=True)`"
+        }
+        false => "",
+    };
+    Error::Invalid(format!("there is no tensor for {wanted}; {offered}{hint}"))
 }
 
 fn match_names(

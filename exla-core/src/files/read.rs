@@ -82,20 +82,26 @@ impl TensorFile {
 
 impl Content {
     fn open(path: &Path) -> Result<(Self, BTreeMap<String, usize>)> {
-        let mut file = File::open(path)?;
+        let (mut file, mut start) = (File::open(path)?, Vec::new());
+        (&file).take(9).read_to_end(&mut start)?;
+        let is_array = start.starts_with(npy::MAGIC);
+        let is_archive = start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06");
+        if start.is_empty() {
+            invalid!("the file is empty");
+        } else if !is_array && !is_archive && start.get(8) != Some(&b'{') {
+            invalid!("this is not an .npy, .npz or .safetensors file, or it is cut off");
+        }
         if !file.metadata()?.is_file() {
             // A pipe cannot seek.
             let mut copy = tempfile::tempfile()?;
-            io::copy(&mut file.take(limits::DECOMPRESSED_BYTES), &mut copy)?;
+            io::copy(&mut start.chain(file).take(limits::DECOMPRESSED_BYTES), &mut copy)?;
             file = copy;
         }
-        let (size, mut start) = (file.metadata()?.len(), Vec::new());
+        let size = file.metadata()?.len();
         file.rewind()?;
-        (&file).take(9).read_to_end(&mut start)?;
-        file.rewind()?;
-        if start.starts_with(npy::MAGIC) {
+        if is_array {
             Ok((Self::Npy(file), [("arr_0".into(), 0)].into()))
-        } else if start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06") {
+        } else if is_archive {
             let damaged =
                 |error| Error::Invalid(format!("the .npz archive is cut off or damaged: {error}"));
             let archive = ZipArchive::new(io::BufReader::new(file)).map_err(damaged)?;
@@ -113,14 +119,10 @@ impl Content {
                 );
             }
             Ok((Self::Npz(archive), keys))
-        } else if start.get(8) == Some(&b'{') {
+        } else {
             let header = safetensors::Header::read(&mut file, size)?;
             let keys = header.keys().into_iter().zip(0..).collect();
             Ok((Self::Safetensors(file, header), keys))
-        } else if size == 0 {
-            invalid!("the file is empty")
-        } else {
-            invalid!("this is not an .npy, .npz or .safetensors file, or it is cut off")
         }
     }
 

@@ -1,9 +1,10 @@
 //! Writes tensor files, in the format that their extension names.
 
 use std::collections::HashSet;
-use std::io::{self, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
 use super::{AtomicFile, npy, safetensors};
@@ -59,9 +60,11 @@ impl TensorWriter {
     pub fn write(&self, tensors: &[Tensor]) -> Result<()> {
         Error::check_count("tensors to write", self.keys.len(), tensors.len())?;
         let entries: Vec<_> = self.keys.iter().map(String::as_str).zip(tensors).collect();
-        AtomicFile::create(&self.path)?.finish_with(|file| match self.format {
+        let file = AtomicFile::create(&self.path)?;
+        let may_seek = !file.is_direct();
+        file.finish_with(|file| match self.format {
             Format::Npy => npy::write(&tensors[0], file),
-            Format::Npz => write_archive(&entries, file),
+            Format::Npz => write_archive(&entries, file, may_seek),
             Format::Safetensors => safetensors::write(&entries, file),
         })
     }
@@ -92,8 +95,23 @@ impl Format {
     }
 }
 
-fn write_archive(entries: &[(&str, &Tensor)], file: &mut (impl Write + io::Seek)) -> Result<()> {
-    let mut archive = zip::ZipWriter::new(file);
+fn write_archive(
+    entries: &[(&str, &Tensor)],
+    file: impl Write + Seek,
+    may_seek: bool,
+) -> Result<()> {
+    let mut file = DeferredErrors { file, position: 0, end: 0, outcome: Ok(()) };
+    match may_seek {
+        true => fill_archive(entries, ZipWriter::new(&mut file)),
+        false => fill_archive(entries, ZipWriter::new_stream(&mut file)),
+    }?;
+    Ok(file.outcome?)
+}
+
+fn fill_archive(
+    entries: &[(&str, &Tensor)],
+    mut archive: ZipWriter<impl Write + Seek>,
+) -> Result<()> {
     let options = SimpleFileOptions::default()
         .compression_method(zip::CompressionMethod::Stored)
         .large_file(true);
@@ -103,4 +121,46 @@ fn write_archive(entries: &[(&str, &Tensor)], file: &mut (impl Write + io::Seek)
     }
     archive.finish().map_err(io::Error::from)?;
     Ok(())
+}
+
+/// Keeps the first error for later, because a `ZipWriter` that meets one prints to standard error.
+struct DeferredErrors<W> {
+    file: W,
+    position: u64,
+    end: u64,
+    outcome: io::Result<()>,
+}
+
+impl<W> DeferredErrors<W> {
+    fn attempt(&mut self, action: impl FnOnce(&mut W) -> io::Result<()>) {
+        if self.outcome.is_ok() {
+            self.outcome = action(&mut self.file);
+        }
+    }
+}
+
+impl<W: Write> Write for DeferredErrors<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.attempt(|file| file.write_all(bytes));
+        self.position += bytes.len() as u64;
+        self.end = self.end.max(self.position);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.attempt(W::flush);
+        Ok(())
+    }
+}
+
+impl<W: Seek> Seek for DeferredErrors<W> {
+    fn seek(&mut self, target: SeekFrom) -> io::Result<u64> {
+        self.attempt(|file| file.seek(target).map(drop));
+        self.position = match target {
+            SeekFrom::Start(position) => position,
+            SeekFrom::Current(offset) => self.position.saturating_add_signed(offset),
+            SeekFrom::End(offset) => self.end.saturating_add_signed(offset),
+        };
+        Ok(self.position)
+    }
 }

@@ -51,6 +51,10 @@ pub(super) fn find_in_jax() -> Option<PathBuf> {
 
 /// Loads the driver and, for the CUDA 13 wheel, the libraries beside it or on the system.
 pub(super) fn load_libraries(plugin: &Path) -> Result<()> {
+    // OpenXLA calls its ROCm build "gpu" too, and either build says itself that it finds no GPU.
+    if !plugin.file_name().unwrap_or_default().to_string_lossy().contains("cuda") {
+        return Ok(());
+    }
     let mut absent = Vec::new();
     if !open(Path::new(DRIVER)) {
         absent.push(NO_DRIVER.to_owned());

@@ -64,17 +64,25 @@ impl Pinned {
         Some(self.library().ok()?).filter(|library| library.is_file())
     }
 
-    /// Installs the plugin unless it is there, and returns the path of its library.
+    /// Installs the plugin unless it is there and whole, and returns the path of its library.
     ///
     /// With no `wheels`, pip downloads them, unless `EXLA_OFFLINE` is set. CUDA is linked to from
     /// an installed JAX if there is one. Any number of processes may do this at once.
     pub fn install(self, wheels: &[PathBuf]) -> Result<PathBuf> {
-        match self.installed() {
+        match self.intact() {
             Some(library) if wheels.is_empty() => Ok(library),
             _ => self
                 .install_locked(wheels)
                 .map_err(|error| Error::Install { plugin: self.name(), reason: error.to_string() }),
         }
+    }
+
+    /// A copy that a full disk or a crash has cut short is worth nothing.
+    fn intact(self) -> Option<PathBuf> {
+        self.installed().filter(|library| {
+            library.metadata().is_ok_and(|facts| facts.len() > 0)
+                && super::fingerprint(library).is_ok()
+        })
     }
 
     fn wheel(self) -> &'static Wheel {
@@ -98,7 +106,7 @@ impl Pinned {
             .and_then(|()| File::create(plugins.join(format!("{}.lock", wheel.name))))
             .and_then(|lock| lock.lock().map(|()| lock))
             .map_err(|error| Error::from(error).in_file(&plugins))?;
-        if self.installed().is_none() {
+        if self.intact().is_none() {
             // The name is fixed, so that the next install clears what a killed one left.
             let staging = plugins.join(format!("{}.partial", wheel.name));
             let _ = fs::remove_dir_all(&staging);
@@ -158,9 +166,11 @@ impl Wheel {
             let found = sha256_of(wheel).map_err(|error| Error::from(error).in_file(wheel))?;
             if found != pinned {
                 invalid!(
-                    "{} is not the pinned wheel {}: its SHA-256 is {found}, not {pinned}",
+                    "{} is not the pinned wheel {}: its SHA-256 is {found}, not {pinned}; get it with `pip download '{}'` on Linux for {}",
                     wheel.display(),
-                    self.folder
+                    self.folder,
+                    self.requirement,
+                    std::env::consts::ARCH
                 );
             }
         }

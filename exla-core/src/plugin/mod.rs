@@ -52,6 +52,10 @@ impl Plugin {
         match name.as_ref().to_str() {
             Some("cpu") => Self::cpu(),
             Some("cuda") => Self::cuda(),
+            Some(word) if !word.contains(['/', '.']) && !Path::new(word).exists() => {
+                let reason = "expected `cpu`, `cuda` or the path of a plugin's library".into();
+                Err(Error::Plugin { path: word.into(), reason })
+            }
             _ => Self::load(name.as_ref()),
         }
     }

@@ -50,7 +50,7 @@ impl<'a> Lexer<'a> {
                 self.skip_while(|byte| is_word(byte) || (first == b'%' && byte == b'-'));
                 Token::Word(&self.source[self.start..self.position])
             }
-            _ if first.is_ascii() => Token::Mark(first),
+            _ if first.is_ascii_graphic() => Token::Mark(first),
             _ => {
                 let found = self.source[self.start..].chars().next().unwrap_or_default();
                 return Err(self.error(format_args!("unexpected character {found:?}")));
