@@ -86,7 +86,7 @@ pub struct Stream {
     /// The arguments after the state, such as weights; may be repeated
     #[arg(long = "const", value_name = "FILE")]
     pub constants: Vec<PathBuf>,
-    /// Write the last state at the end of input, on a bad line and on Ctrl-C
+    /// Write the last state at the end of input, on a bad line, and on Ctrl-C or SIGTERM
     #[arg(long, value_name = "FILE")]
     pub save_state: Option<PathBuf>,
     /// Write one JSON line for each call of a hook

@@ -7,15 +7,21 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use exla::files::AtomicFile;
 use exla::{BoxError, Error, Hooks, Result, TensorView, WithHooks};
 
-use crate::json;
+use crate::{interrupt, json};
 
-/// Holds no file if none was asked for, or once it is finished or discarded.
 #[derive(Clone)]
-pub struct HookLog(Arc<Mutex<Option<AtomicFile>>>);
+pub struct HookLog {
+    /// Empty if none was asked for, or once it is finished or discarded.
+    file: Arc<Mutex<Option<AtomicFile>>>,
+    /// A pipe or a terminal gets each line at once, and in one piece.
+    is_live: bool,
+}
 
 impl HookLog {
     pub fn create(path: Option<&Path>) -> Result<Self> {
-        Ok(Self(Arc::new(Mutex::new(path.map(AtomicFile::create).transpose()?))))
+        let file = path.map(AtomicFile::create).transpose()?;
+        let is_live = file.as_ref().is_some_and(AtomicFile::is_direct);
+        Ok(Self { file: Arc::new(Mutex::new(file)), is_live })
     }
 
     pub fn hooks(&self, names: &[String]) -> Hooks<'static> {
@@ -34,18 +40,29 @@ impl HookLog {
         self.file().take();
     }
 
+    /// Ends the process on a signal, and leaves no partial file.
+    pub fn abandon(&self) -> ! {
+        // A hook may hold the lock for as long as nobody reads its pipe.
+        if !self.is_live {
+            self.discard();
+        }
+        std::process::exit(interrupt::status().into())
+    }
+
     fn record(&self, name: &str, values: &[TensorView<'_>]) -> Result<(), BoxError> {
         let mut slot = self.file();
         let Some(file) = slot.as_mut() else { return Ok(()) };
-        let written = write!(file, "{{\"name\": {name}, \"values\": ")
-            .and_then(|()| json::write_list(file, values.iter().copied()))
-            .and_then(|()| writeln!(file, "}}"));
+        let mut line = format!("{{\"name\": {name}, \"values\": ").into_bytes();
+        json::write_list(&mut line, values.iter().copied())?;
+        line.extend(b"}\n");
+        let written =
+            file.write_all(&line).and_then(|()| if self.is_live { file.flush() } else { Ok(()) });
         let outcome = written.map_err(|error| Error::from(error).in_file(file.path()).into());
         // A log with a gap in it is not complete, so it must be absent.
         outcome.inspect_err(|_| *slot = None)
     }
 
     fn file(&self) -> MutexGuard<'_, Option<AtomicFile>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.file.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

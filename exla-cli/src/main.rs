@@ -4,8 +4,10 @@ mod args;
 mod compile;
 mod describe;
 mod hook_log;
+mod interrupt;
 mod json;
 mod load;
+mod overwrite;
 mod report;
 mod run;
 mod stream;
@@ -18,9 +20,6 @@ use clap::{CommandFactory, Parser};
 use exla::DiskCache;
 
 use crate::args::{Arguments, Cache, Command, Plugins};
-
-/// The status of a process that Ctrl-C ended, as shells report it.
-const INTERRUPTED: u8 = 130;
 
 fn main() -> ExitCode {
     const PLUGIN_LOGGING: &str = "TF_CPP_MIN_LOG_LEVEL";

@@ -11,9 +11,13 @@ use exla::prelude::*;
 use crate::args::Run;
 use crate::hook_log::HookLog;
 use crate::load::{self, Source};
-use crate::{json, report};
+use crate::{interrupt, json, overwrite, report};
 
 pub fn run(plugin: &OsStr, options: &Run) -> Result<()> {
+    let program = ("PROGRAM", std::slice::from_ref(&options.program));
+    overwrite::check("--output", options.output.as_deref(), &[program])?;
+    let others = [program, ("--input", &options.inputs), ("--output", options.output.as_slice())];
+    overwrite::check("--hooks", options.hooks.as_deref(), &others)?;
     let source = Source::read(&options.program)?;
     let executable = source.executable(&load::client(plugin)?)?;
     if Step::from_executable(executable.clone()).is_ok() {
@@ -30,10 +34,7 @@ pub fn run(plugin: &OsStr, options: &Run) -> Result<()> {
     let log = HookLog::create(options.hooks.as_deref())?;
     if options.hooks.is_some() {
         let log = log.clone();
-        ctrlc::set_handler(move || {
-            log.discard();
-            std::process::exit(crate::INTERRUPTED.into());
-        })?;
+        interrupt::catch(true, move || log.abandon())?;
     }
     let call = executable.with_hooks(log.hooks(executable.hook_names()));
     let each = signature.parameters.len();

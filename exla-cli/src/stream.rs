@@ -4,7 +4,6 @@
 use std::ffi::OsStr;
 use std::io::{BufRead, BufWriter, Read, Write};
 use std::process::ExitCode;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 
 use anyhow::{Context, Result, ensure};
@@ -16,11 +15,17 @@ use exla::{Error, Parameter, Receiver, Sender};
 use crate::hook_log::HookLog;
 use crate::load::{self, Source};
 use crate::run::positional_writer;
-use crate::{args, json, report};
-
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+use crate::{args, interrupt, json, overwrite, report};
 
 pub fn stream(plugin: &OsStr, options: &args::Stream) -> Result<ExitCode> {
+    let files = [
+        ("STEP", std::slice::from_ref(&options.step)),
+        ("--const", &options.constants),
+        ("--state", &options.state),
+        ("--save-state", options.save_state.as_slice()),
+    ];
+    overwrite::check("--save-state", options.save_state.as_deref(), &files[..2])?;
+    overwrite::check("--hooks", options.hooks.as_deref(), &files)?;
     let source = Source::read(&options.step)?;
     let step = source.step(&load::client(plugin)?, &options.counts)?;
     let executable = step.executable(Hooks::new())?;
@@ -44,7 +49,7 @@ pub fn stream(plugin: &OsStr, options: &args::Stream) -> Result<ExitCode> {
     let (mut sender, receiver) = source.named(step.open_with(state, constants, with_log))?.split();
 
     let (stop, stopped) = channel::unbounded();
-    on_interrupt(stop.clone())?;
+    on_interrupt(saver.is_some() || options.hooks.is_some(), stop.clone(), log.clone())?;
     let printer = thread::spawn(move || {
         let printed = print_outputs(receiver);
         let _ = stop.send(());
@@ -67,19 +72,16 @@ pub fn stream(plugin: &OsStr, options: &args::Stream) -> Result<ExitCode> {
     source.named(stepped)?;
     printed.map_err(report::output_failed)?;
     logged?;
-    fed.map(
-        |()| if INTERRUPTED.load(SeqCst) { crate::INTERRUPTED.into() } else { ExitCode::SUCCESS },
-    )
+    fed.map(|()| interrupt::status().into())
 }
 
 /// The first Ctrl-C ends the input. The second is for a step or a reader that never ends.
-fn on_interrupt(stop: channel::Sender<()>) -> Result<()> {
-    Ok(ctrlc::set_handler(move || {
-        if INTERRUPTED.swap(true, SeqCst) {
-            std::process::exit(crate::INTERRUPTED.into());
-        }
-        let _ = stop.send(());
-    })?)
+fn on_interrupt(has_files: bool, stop: channel::Sender<()>, log: HookLog) -> Result<()> {
+    let mut stop = Some(stop);
+    interrupt::catch(has_files, move || match stop.take() {
+        Some(stop) => drop(stop.send(())),
+        None => log.abandon(),
+    })
 }
 
 /// Sends until the input ends, a line is bad, or something else stops the stream.
