@@ -13,7 +13,7 @@ use exla_core::{Arguments, Buffer, Container, Error, Refused, Result, Tensor};
 
 use crate::Stream;
 use crate::resident::{Owner, check};
-use crate::ring::{Drain, Feeder, Packet};
+use crate::ring::{Drain, Feeder};
 
 /// The half of a [`Stream`] that sends. When it is dropped, the receiver gets the outputs that
 /// are still due, and then [`Error::Ended`].
@@ -101,7 +101,11 @@ impl<A: Container<Buffer>> Sender<A> {
     }
 
     /// Puts the halves together again, for `done`. Halves of different streams are handed back.
-    #[allow(clippy::result_large_err, reason = "the halves must come back")]
+    #[allow(
+        clippy::result_large_err,
+        clippy::type_complexity,
+        reason = "the halves must come back"
+    )]
     pub fn rejoin<O>(
         self,
         receiver: Receiver<O>,
@@ -149,16 +153,18 @@ impl<A: Container<Buffer>> Sender<A> {
         if !self.feeder.has_room() {
             return Err(Error::Full("receive an output to make room"));
         }
-        let mut packet = Packet::new();
-        for (index, (leaf, parameter)) in flat.leaves.iter().zip(&stream.inputs).enumerate() {
-            match &leaf.value {
-                _ if parameter.delivery == Delivery::Unused => {}
-                Value::Host(tensor) => packet.push(tensor.storage().clone()),
-                _ => packet
-                    .push(leaf.fetch(&|| parameter.describe("input", index))?.storage().clone()),
+        self.feeder.push(|packet| {
+            for (index, (leaf, parameter)) in flat.leaves.iter().zip(&stream.inputs).enumerate() {
+                match &leaf.value {
+                    _ if parameter.delivery == Delivery::Unused => {}
+                    Value::Host(tensor) => packet.push(tensor.storage().clone()),
+                    _ => packet.push(
+                        leaf.fetch(&|| parameter.describe("input", index))?.storage().clone(),
+                    ),
+                }
             }
-        }
-        self.feeder.push(packet);
+            Result::<()>::Ok(())
+        })?;
         stream.schedule();
         Ok(())
     }

@@ -30,15 +30,17 @@ struct Slot {
 #[derive(Default)]
 #[repr(C)]
 struct Cell {
-    /// One more than the step whose data this is.
-    stamp: AtomicUsize,
     packet: UnsafeCell<Packet>,
+    /// One more than the step whose data this is. It comes last, as it is written last, so that a
+    /// reader who spins on it does not take the packet's cache line from the writer.
+    stamp: AtomicUsize,
 }
 
 // SAFETY: the stamps and `received` give each packet to one cursor at a time, as argued below.
 unsafe impl Sync for Cell {}
 
-/// A position in the ring.
+/// A position in the ring. It is written at every step, so it shares no cache line.
+#[repr(align(128))]
 struct Cursor {
     ring: Arc<Ring>,
     step: usize,
@@ -96,13 +98,16 @@ impl Feeder {
     }
 
     #[inline]
-    pub fn push(&mut self, packet: Packet) {
+    pub fn push<E>(&mut self, fill: impl FnOnce(&mut Packet) -> Result<(), E>) -> Result<(), E> {
         assert!(self.has_room());
         let cell = &self.cursor.slot().input;
         // SAFETY: this slot's last output was received, so the stepper is done with its input.
-        unsafe { *cell.packet.get() = packet };
+        let packet = unsafe { &mut *cell.packet.get() };
+        packet.clear();
+        fill(packet)?;
         cell.stamp.store(self.cursor.step + 1, Release);
         self.cursor.advance();
+        Ok(())
     }
 
     #[inline]
@@ -131,6 +136,17 @@ impl Stepper {
         // received. Neither it nor the drain comes back before `finish`.
         self.has_input()
             .then(|| unsafe { (&mut *slot.input.packet.get(), &mut *slot.output.packet.get()) })
+    }
+
+    /// Starts to fetch the step's cells, while XLA makes its way to the transfers.
+    #[inline]
+    pub fn prefetch(&self) {
+        #[cfg(target_arch = "x86_64")]
+        for cell in [&self.0.slot().input, &self.0.slot().output] {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            // SAFETY: a prefetch is a hint that reads nothing, and every x86-64 has it.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(cell.packet.get().cast()) };
+        }
     }
 
     /// Publishes the output of the step under way.

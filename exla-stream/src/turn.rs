@@ -134,6 +134,7 @@ impl Resident {
             looping.has_stepped && wanted() && looping.turn_began.elapsed() >= self.time_slice;
         looping.in_step = looping.stepper.has_input() && !must_stop() && !overstays;
         looping.has_stepped = true;
+        looping.stepper.prefetch();
         looping.in_step
     }
 
@@ -162,9 +163,12 @@ impl Resident {
             return Ok(());
         }
         link.read(frame, &self.outputs, |views| {
-            output.clear();
-            for (view, recent) in views.iter().zip(&mut looping.recent) {
-                output.push(copy(view.bytes(), recent)?);
+            for (index, (view, recent)) in views.iter().zip(&mut looping.recent).enumerate() {
+                // A small output is still in its slot from the last time round.
+                if !output.get_mut(index).is_some_and(|old| old.overwrite(view.bytes())) {
+                    output.truncate(index);
+                    output.push(copy(view.bytes(), recent)?);
+                }
             }
             Ok(())
         })?;
@@ -187,7 +191,6 @@ impl Handler for Resident {
     }
 }
 
-#[inline]
 fn copy(bytes: &[u8], recent: &mut VecDeque<Storage>) -> Result<Storage> {
     const WORTH_REUSING: usize = 64 << 10;
     const KEPT: usize = 3;
@@ -195,8 +198,7 @@ fn copy(bytes: &[u8], recent: &mut VecDeque<Storage>) -> Result<Storage> {
         return Storage::copy_of(bytes);
     }
     for storage in recent.iter_mut() {
-        if let Some(free) = storage.bytes_mut() {
-            free.copy_from_slice(bytes);
+        if storage.overwrite(bytes) {
             return Ok(storage.clone());
         }
     }

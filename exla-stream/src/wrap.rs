@@ -36,7 +36,7 @@ pub fn wrap_step(step: &Program, inputs: usize, outputs: usize) -> Result<Progra
     };
     if signature.parameters.len() < inputs.saturating_add(state.len()) {
         return refuse(format!(
-            "the step {signature} has too few arguments for {inputs} inputs and the {} state tensors that follow its {} outputs; check those counts, and mind that {KEEP_UNUSED}",
+            "the step {signature} has too few arguments for its inputs ({inputs}) and its state ({} results after the first {}); check those counts, and mind that {KEEP_UNUSED}",
             state.len(),
             outputs.len()
         ));

@@ -21,7 +21,7 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let mut bench = Command::new(workspace::executable(
-        "bench --no-run --workspace --all-features --bench speed",
+        "build --release --workspace --exclude xtask --no-default-features --bench speed",
         "speed",
     )?);
     bench.arg("--weights").arg(workspace::distilgpt2()?);

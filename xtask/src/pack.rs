@@ -12,7 +12,8 @@ const LIMIT: u64 = 55 << 20;
 pub fn pack() -> Result<()> {
     let folder = workspace::target().join("pack");
     let _ = fs::remove_dir_all(&folder);
-    let all = "--release --workspace --exclude xtask --all-features";
+    // Without stores, whose TLS library would take half of the room.
+    let all = "--release --workspace --exclude xtask --no-default-features";
     let groups = [
         ("", format!("build {all} --bin exla --bench speed")),
         ("examples", format!("build {all} --examples")),

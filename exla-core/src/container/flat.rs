@@ -53,7 +53,7 @@ impl<L> Flat<L> {
     /// Flattens a container.
     #[inline]
     pub fn of(container: &(impl Flatten<L> + ?Sized)) -> Self {
-        let mut flat = Self::new([], Structure::default());
+        let mut flat = Self::default();
         container.flatten(&mut flat);
         flat
     }
@@ -66,7 +66,7 @@ impl<L> Flat<L> {
 
     /// The path of each leaf of a container.
     pub fn paths_of(container: &(impl Flatten<L> + ?Sized)) -> Vec<LeafPath> {
-        let mut flat = Self { paths: Some(Box::default()), ..Self::new([], Structure::default()) };
+        let mut flat = Self { paths: Some(Box::default()), ..Self::default() };
         container.flatten(&mut flat);
         flat.paths.map(|paths| paths.of_leaves).unwrap_or_default()
     }
@@ -121,6 +121,13 @@ impl<L> Flat<L> {
     pub fn kept<K: Clone + PartialEq + Send + Sync + 'static>(&mut self, value: &K) {
         let equals = |a: &dyn Any, b: &dyn Any| a.downcast_ref::<K>() == b.downcast_ref::<K>();
         self.structure.0.push(Part::Kept(Some(Kept { value: Arc::new(value.clone()), equals })));
+    }
+}
+
+impl<L> Default for Flat<L> {
+    #[inline]
+    fn default() -> Self {
+        Self { leaves: SmallVec::new(), structure: Structure::default(), paths: None }
     }
 }
 

@@ -167,7 +167,7 @@ impl RawBuffer {
         self.lent.is_none()
     }
 
-    fn wait(&self) -> Result<()> {
+    pub fn wait(&self) -> Result<()> {
         const OPERATION: &str = "upload a tensor";
         // SAFETY: the buffer is live, and the event is ours.
         unsafe {
@@ -177,19 +177,23 @@ impl RawBuffer {
         }
     }
 
-    /// `ToHostBuffer` goes through a thread pool on CPU, which costs three times a whole run.
+    /// Where a CPU buffer's data is.
     #[inline]
-    fn read_in_place(&self, bytes: &mut [u8]) -> Result<()> {
+    pub fn host_address(&self) -> Result<*mut u8> {
         let arguments = sys::PJRT_Buffer_OpaqueDeviceMemoryDataPointer_Args {
             buffer: self.handle,
             ..Default::default()
         };
+        // SAFETY: the buffer is live.
+        Ok(unsafe { self.plugin.call("read a buffer", arguments) }?.device_memory_ptr.cast())
+    }
+
+    /// `ToHostBuffer` goes through a thread pool on CPU, which costs three times a whole run.
+    #[inline]
+    fn read_in_place(&self, bytes: &mut [u8]) -> Result<()> {
         // SAFETY: the buffer is ready, dense and of this size. It cannot be donated meanwhile,
         // because only a buffer with no other holder is.
-        unsafe {
-            let memory = self.plugin.call("read a buffer", arguments)?.device_memory_ptr;
-            bytes.copy_from_slice(slice(memory.cast(), bytes.len()));
-        }
+        bytes.copy_from_slice(unsafe { slice(self.host_address()?, bytes.len()) });
         Ok(())
     }
 

@@ -9,6 +9,7 @@ use pjrt_sys as sys;
 use smallvec::{SmallVec, smallvec};
 
 use super::Executable;
+use super::inbox::Inbox;
 use crate::container::Value;
 use crate::device::RawBuffer;
 use crate::ffi::{Handler, RunContext};
@@ -107,8 +108,10 @@ impl Executable {
         let _span = tracing::trace_span!("run").entered();
         let (loaded, parameters) = (&*self.0.loaded, &self.signature().parameters);
         let plugin = loaded.plugin();
+        let mut inbox = None;
         let mut uploads: SmallVec<[RawBuffer; 2]> = SmallVec::new();
-        let mut operands = Handles::with_capacity(parameters.len() * lists.len());
+        let mut operands = Handles::new();
+        operands.reserve(parameters.len() * lists.len());
         let mut undonated: SmallVec<[i64; 4]> = SmallVec::new();
         for (list, device) in lists.iter().zip(&loaded.devices) {
             let passed = list
@@ -124,6 +127,10 @@ impl Executable {
                             undonated.push(position as i64);
                         }
                         operands.push(buffer.raw().handle());
+                    }
+                    Value::Host(tensor) if !parameter.donatable && Inbox::suits(device, tensor) => {
+                        let inbox = inbox.get_or_insert_with(|| loaded.inbox.lock());
+                        operands.push(inbox.fill(operands.len(), device, tensor)?);
                     }
                     Value::Host(tensor) => {
                         let upload = RawBuffer::upload(device, tensor, !parameter.donatable)?;
@@ -174,7 +181,8 @@ impl Executable {
             }
             outcome
         };
-        let mut results = ResultList::with_capacity(outputs.len());
+        let mut results = ResultList::new();
+        results.reserve(outputs.len());
         for (row, device) in loaded.devices.iter().enumerate() {
             for (&handle, sharding) in
                 outputs[row * loaded.result_count..].iter().zip(&self.0.results)

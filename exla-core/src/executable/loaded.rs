@@ -1,8 +1,10 @@
 //! Owns a `PJRT_LoadedExecutable`: compiling it, serializing it and asking about it.
 
+use parking_lot::Mutex;
 use pjrt_sys as sys;
 
 use super::hlo::Discovered;
+use super::inbox::Inbox;
 use super::target::{Placement, Target};
 use crate::plugin::slice;
 use crate::sync::Turn;
@@ -24,10 +26,14 @@ pub struct MemoryPlan {
 
 pub(crate) struct Loaded {
     pub raw: *mut sys::PJRT_LoadedExecutable,
+    // Before `devices`, which may be what keeps the client alive.
+    pub inbox: Mutex<Inbox>,
     pub devices: Vec<Device>,
     pub target: Target,
     pub discovered: Option<Discovered>,
     pub result_count: usize,
+    /// What it was loaded from. The CPU plugins serialize a loaded executable without its kernels.
+    native: Option<Vec<u8>>,
 }
 
 // SAFETY: PJRT executables are thread-safe, and the pointer never changes.
@@ -105,11 +111,14 @@ impl Loaded {
                 placement,
             )
         }?;
-        loaded.discovered = discovered;
+        (loaded.discovered, loaded.native) = (discovered, Some(native.into()));
         Ok(loaded)
     }
 
     pub fn serialize(&self) -> Result<Vec<u8>> {
+        if let Some(native) = &self.native {
+            return Ok(native.clone());
+        }
         self.inspect(|plugin, executable| {
             let arguments =
                 sys::PJRT_Executable_Serialize_Args { executable, ..Default::default() };
@@ -151,7 +160,15 @@ impl Loaded {
     /// The caller owns `raw`, which was made for this placement.
     unsafe fn adopt(raw: *mut sys::PJRT_LoadedExecutable, placement: &Placement) -> Result<Self> {
         let (devices, target) = (placement.devices.clone(), placement.target.clone());
-        let mut loaded = Self { raw, devices, target, discovered: None, result_count: 0 };
+        let mut loaded = Self {
+            raw,
+            devices,
+            target,
+            discovered: None,
+            result_count: 0,
+            inbox: Mutex::default(),
+            native: None,
+        };
         loaded.result_count = loaded.inspect(|plugin, executable| {
             let arguments =
                 sys::PJRT_Executable_NumOutputs_Args { executable, ..Default::default() };
@@ -233,7 +250,12 @@ fn prepare<'a>(placement: &'a Placement, program: &Program) -> Result<Vec<Turn<'
 fn tidy(error: Error) -> Error {
     const LONGEST: usize = 600;
     let Error::Xla { operation, code, message } = error else { return error };
-    let first = message.split("note: ").next().unwrap_or_default();
+    // The plugin blames versions after every mistake in the syntax.
+    let first = message
+        .split("note: ")
+        .flat_map(|part| part.split("error: Failed to parse using"))
+        .find(|part| !part.trim().is_empty());
+    let first = first.unwrap_or_default();
     let mut message = first.split_whitespace().collect::<Vec<_>>().join(" ");
     message =
         message.replace("loc(\"-\":", "(line ").replace("-:", "line ").replace("<unknown>:0:", "");
@@ -243,6 +265,9 @@ fn tidy(error: Error) -> Error {
     }
     if message.contains("unregistered operation 'vhlo.") {
         message.push_str(" (the bytecode is newer than the plugin; save the program as text)");
+    }
+    if message.contains("cusolver_") || message.contains("LuDecomposition") {
+        message.push_str(" (only jaxlib has this linear algebra; export for the platform that it runs on, without LU)");
     }
     Error::Xla { operation, code, message: message.trim().into() }
 }

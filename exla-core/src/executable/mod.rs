@@ -3,6 +3,7 @@
 mod dump;
 mod execute;
 mod hlo;
+mod inbox;
 mod loaded;
 mod proto;
 mod sharding;

@@ -71,8 +71,8 @@ pub(crate) fn register(plugin: Plugin, platform: &str) -> Result<()> {
             .type_register
             .zip(extension.register_handler)
             .ok_or_else(|| no_extension(plugin))?;
-        // SAFETY: what an extension's function returns is an error that we own, or null.
         let check = |error| {
+            // SAFETY: what an extension's function returns is an error that we own, or null.
             unsafe { plugin.api().check(error) }.map_err(|e| plugin.error("register a handler", e))
         };
         let mut arguments = sys::PJRT_FFI_Type_Register_Args {

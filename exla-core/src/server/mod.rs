@@ -1,5 +1,7 @@
 //! The compute server: one thread per device, for callers that must not block.
 
+#![allow(clippy::result_large_err, reason = "a refused message comes back whole")]
+
 mod worker;
 
 use std::fmt;

@@ -50,8 +50,15 @@ impl Storage {
     #[inline]
     pub fn copy_of(bytes: &[u8]) -> Result<Self> {
         let mut storage = Self::zeroed(bytes.len())?;
-        storage.bytes_mut().expect("new storage is not shared").copy_from_slice(bytes);
+        storage.overwrite(bytes);
         Ok(storage)
+    }
+
+    /// Copies `bytes` in, unless the size differs or a clone shares the memory.
+    #[inline]
+    pub fn overwrite(&mut self, bytes: &[u8]) -> bool {
+        let ours = self.bytes_mut().filter(|ours| ours.len() == bytes.len());
+        ours.map(|ours| ours.copy_from_slice(bytes)).is_some()
     }
 
     /// The bytes.

@@ -19,19 +19,40 @@ pub type Dims = SmallVec<[usize; 4]>;
 /// assert_eq!(spec.to_string(), "f32[batch=2,3]");
 /// # Ok::<(), exla_core::Error>(())
 /// ```
-#[derive(PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "Stored", into = "Stored")]
 pub struct Typespec {
+    // Every call clones and compares these, so the usual ones are plain words.
     element: ElementType,
-    dims: Dims,
-    /// One per axis, empty where it has no name. `None` if no axis has one.
-    names: Option<Arc<Vec<String>>>,
+    rank: usize,
+    /// The sizes and then zeros, or only zeros if there are more sizes than fit.
+    inline: [usize; INLINE_RANK],
+    /// `None` if the sizes fit and no axis has a name.
+    rest: Option<Arc<Rest>>,
+}
+
+const INLINE_RANK: usize = 4;
+
+#[derive(PartialEq, Eq, Hash)]
+struct Rest {
+    dims: Vec<usize>,
+    /// One per axis, empty where it has no name. None at all if no axis has one.
+    names: Vec<String>,
 }
 
 impl Typespec {
     /// A typespec whose element type is known only at run time.
+    #[inline]
     pub fn new(element: ElementType, dims: impl AsRef<[usize]>) -> Self {
-        Self { element, dims: Dims::from_slice(dims.as_ref()), names: None }
+        let (dims, mut inline) = (dims.as_ref(), [0; INLINE_RANK]);
+        let rest = match inline.get_mut(..dims.len()) {
+            Some(sizes) => {
+                sizes.copy_from_slice(dims);
+                None
+            }
+            None => Some(Arc::new(Rest { dims: dims.into(), names: Vec::new() })),
+        };
+        Self { element, rank: dims.len(), inline, rest }
     }
 
     /// A typespec with elements of the Rust type `T`.
@@ -48,7 +69,7 @@ impl Typespec {
     ///
     /// # Errors
     /// If there is not one name per axis, or a name comes twice.
-    pub fn named(mut self, names: impl IntoIterator<Item: Into<String>>) -> Result<Self> {
+    pub fn named(self, names: impl IntoIterator<Item: Into<String>>) -> Result<Self> {
         let names: Vec<String> = names.into_iter().map(Into::into).collect();
         self.validate()?;
         if names.len() != self.rank() {
@@ -59,8 +80,10 @@ impl Typespec {
                 invalid!("two axes of {self} are named {name:?}");
             }
         }
-        self.names = names.iter().any(|name| !name.is_empty()).then(|| Arc::new(names));
-        Ok(self)
+        if names.iter().all(String::is_empty) {
+            return Ok(Self::new(self.element, self.dims()));
+        }
+        Ok(Self { rest: Some(Arc::new(Rest { dims: self.dims().into(), names })), ..self })
     }
 
     /// The same shape and names, with another element type.
@@ -77,29 +100,29 @@ impl Typespec {
     /// The size of each axis.
     #[inline]
     pub fn dims(&self) -> &[usize] {
-        &self.dims
+        self.rest.as_ref().map_or_else(|| &self.inline[..self.rank], |rest| &rest.dims)
     }
 
     /// The number of axes.
     #[inline]
     pub fn rank(&self) -> usize {
-        self.dims.len()
+        self.rank
     }
 
     /// The name of an axis, if it has one.
     pub fn name(&self, axis: usize) -> Option<&str> {
-        Some(self.names.as_ref()?.get(axis)?.as_str()).filter(|name| !name.is_empty())
+        Some(self.names().get(axis)?.as_str()).filter(|name| !name.is_empty())
     }
 
     /// Whether any axis has a name.
     pub fn has_names(&self) -> bool {
-        self.names.is_some()
+        !self.names().is_empty()
     }
 
     /// The number of elements.
     #[inline]
     pub fn element_count(&self) -> usize {
-        self.dims.iter().fold(1, |count, &size| count.saturating_mul(size))
+        self.dims().iter().fold(1, |count, &size| count.saturating_mul(size))
     }
 
     /// Bytes on the host.
@@ -112,21 +135,21 @@ impl Typespec {
     /// both name differently.
     #[inline]
     pub fn accepts(&self, other: &Self) -> bool {
-        self.element == other.element
-            && self.dims.iter().eq(other.dims.iter())
-            && match (&self.names, &other.names) {
-                (Some(ours), Some(theirs)) => {
-                    ours.iter().zip(&**theirs).all(|(a, b)| a == b || a.is_empty() || b.is_empty())
-                }
-                _ => true,
-            }
+        let agree = |(a, b): (&String, &String)| a == b || a.is_empty() || b.is_empty();
+        (self.element, self.rank, self.inline) == (other.element, other.rank, other.inline)
+            && (self.rest.is_none()
+                || self.dims() == other.dims() && self.names().iter().zip(other.names()).all(agree))
+    }
+
+    fn names(&self) -> &[String] {
+        self.rest.as_ref().map_or(&[], |rest| &rest.names)
     }
 
     /// The type in StableHLO, such as `tensor<2x3xf32>`.
     pub fn mlir(&self) -> impl fmt::Display {
         fmt::from_fn(|f| {
             f.write_str("tensor<")?;
-            self.dims.iter().try_for_each(|size| write!(f, "{size}x"))?;
+            self.dims().iter().try_for_each(|size| write!(f, "{size}x"))?;
             write!(f, "{}>", self.element.mlir())
         })
     }
@@ -141,28 +164,16 @@ impl Typespec {
     #[doc(hidden)]
     pub fn validate(&self) -> Result<()> {
         limits::check("axes", self.rank() as u64, limits::RANK as u64)?;
-        let bytes = (self.dims.iter())
+        let bytes = (self.dims().iter())
             .fold(self.element.size(), |bytes, &size| bytes.saturating_mul(size.max(1)));
         limits::check("bytes in a tensor", bytes as u64, limits::TENSOR_BYTES)
-    }
-}
-
-impl Clone for Typespec {
-    // Several times faster than the derived form, which clones the sizes one by one.
-    #[inline]
-    fn clone(&self) -> Self {
-        Self {
-            element: self.element,
-            dims: Dims::from_slice(&self.dims),
-            names: self.names.clone(),
-        }
     }
 }
 
 impl fmt::Display for Typespec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}[", self.element)?;
-        for (axis, size) in self.dims.iter().enumerate() {
+        for (axis, size) in self.dims().iter().enumerate() {
             if axis > 0 {
                 f.write_char(',')?;
             }
@@ -186,13 +197,13 @@ struct Stored {
     #[serde(rename = "type")]
     element: ElementType,
     dims: Dims,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    names: Option<Arc<Vec<String>>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    names: Vec<String>,
 }
 
 impl From<Typespec> for Stored {
-    fn from(Typespec { element, dims, names }: Typespec) -> Self {
-        Self { element, dims, names }
+    fn from(spec: Typespec) -> Self {
+        Self { element: spec.element, dims: spec.dims().into(), names: spec.names().into() }
     }
 }
 
@@ -201,9 +212,10 @@ impl TryFrom<Stored> for Typespec {
 
     fn try_from(stored: Stored) -> Result<Self> {
         let spec = Self::new(stored.element, stored.dims);
-        match stored.names {
-            Some(names) => spec.named(names.iter()),
-            None => spec.validate().map(|()| spec),
+        if stored.names.is_empty() {
+            spec.validate().map(|()| spec)
+        } else {
+            spec.named(stored.names)
         }
     }
 }

@@ -5,7 +5,7 @@ mod staging;
 
 use std::sync::Arc;
 
-use exla_core::ffi::{CallFrame, DeviceSlice};
+use exla_core::ffi::CallFrame;
 use exla_core::{Device, Error, Result, TensorView, Typespec};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -39,25 +39,30 @@ impl Link {
         specs: &[Typespec],
         reader: impl FnOnce(&[TensorView<'_>]) -> Result<T>,
     ) -> Result<T> {
-        check_sizes(frame.operands(), specs.iter().map(Typespec::byte_size))?;
-        let mut views = SmallVec::<[TensorView<'_>; 4]>::new();
+        let (mut operands, mut views) = (frame.operands(), SmallVec::<[TensorView<'_>; 4]>::new());
+        let mut operand_for = |spec: &Typespec| {
+            let size = spec.byte_size();
+            operands
+                .next()
+                .filter(|operand| operand.byte_size() == size)
+                .map(|operand| (operand.address(), size))
+                .ok_or_else(misfit)
+        };
         match &self.0 {
             Way::Direct => {
-                for (operand, spec) in frame.operands().zip(specs) {
-                    let bytes = match operand.byte_size() {
-                        0 => &[],
+                for spec in specs {
+                    let bytes = match operand_for(spec)? {
+                        (_, 0) => &[],
                         // SAFETY: an operand is host memory that nothing writes during the call.
-                        len => unsafe { std::slice::from_raw_parts(operand.address(), len) },
+                        (address, size) => unsafe { std::slice::from_raw_parts(address, size) },
                     };
                     views.push(TensorView::new(spec, bytes));
                 }
                 reader(&views)
             }
             Way::Cuda(cuda, staging) => {
-                let sources: SmallVec<[_; 4]> = frame
-                    .operands()
-                    .map(|operand| (operand.address(), operand.byte_size()))
-                    .collect();
+                let sources =
+                    specs.iter().map(operand_for).collect::<Result<SmallVec<[_; 4]>>>()?;
                 let mut staging = staging.lock();
                 // SAFETY: the operands are device memory of these sizes, in use on this stream.
                 let copies = unsafe {
@@ -80,42 +85,37 @@ impl Link {
     pub fn write<'a>(
         &self,
         frame: &CallFrame<'_>,
-        sources: impl IntoIterator<Item = &'a [u8], IntoIter: Clone>,
+        sources: impl IntoIterator<Item = &'a [u8]>,
     ) -> Result<()> {
-        let sources = sources.into_iter();
-        check_sizes(frame.results(), sources.clone().map(<[u8]>::len))?;
-        let mut pairs = frame
-            .results()
-            .zip(sources)
-            .filter(|(result, source)| result.byte_size() == source.len() && !source.is_empty());
-        pairs.try_for_each(|(result, source)| match &self.0 {
-            Way::Direct => {
+        let mut sources = sources.into_iter();
+        for result in frame.results() {
+            let source = sources
+                .next()
+                .filter(|source| source.len() == result.byte_size())
+                .ok_or_else(misfit)?;
+            match &self.0 {
+                _ if source.is_empty() => {}
                 // SAFETY: a result is host memory of this size, which is the call's to write.
-                unsafe { result.address().copy_from(source.as_ptr(), source.len()) };
-                Ok(())
+                Way::Direct => unsafe { result.address().copy_from(source.as_ptr(), source.len()) },
+                // SAFETY: a result is device memory of this size, in use on this stream.
+                Way::Cuda(cuda, staging) => unsafe {
+                    let mut staging = staging.lock();
+                    staging.get_or_insert_with(|| Staging::new(cuda)).upload(
+                        stream(frame)?,
+                        source,
+                        result.address(),
+                    )?;
+                },
             }
-            // SAFETY: a result is device memory of this size, in use on this stream.
-            Way::Cuda(cuda, staging) => unsafe {
-                staging.lock().get_or_insert_with(|| Staging::new(cuda)).upload(
-                    stream(frame)?,
-                    source,
-                    result.address(),
-                )
-            },
-        })
+        }
+        sources.next().map_or(Ok(()), |_| Err(misfit()))
     }
 }
 
 /// Any program can hold the custom call, so its shapes need not be those of the flag table.
-#[inline]
-fn check_sizes<'a>(
-    slices: impl Iterator<Item = DeviceSlice<'a>>,
-    sizes: impl Iterator<Item = usize>,
-) -> Result<()> {
-    if slices.map(|slice| slice.byte_size()).eq(sizes) {
-        return Ok(());
-    }
-    Err(Error::Program("a transfer in the program does not match its flag table".into()))
+#[cold]
+fn misfit() -> Error {
+    Error::Program("a transfer in the program does not match its flag table".into())
 }
 
 fn stream(frame: &CallFrame<'_>) -> Result<staging::Stream> {

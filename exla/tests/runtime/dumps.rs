@@ -66,6 +66,7 @@ fn hooks_lazy_arguments_and_streams_survive_on_every_plugin() {
             let loader = Client::builder(plugin).build()?;
             check_rich_program(&loader.load(&program)?)?;
             check_sum_loop(loader.load(&stream)?)?;
+            check_rich_program(&fresh(&loader).load(&loader.load(&program)?.dump()?)?)?;
             assert_eq!(
                 loader.compile_stats().compiles,
                 if plugin.path() == maker.plugin().path() { 0 } else { 2 }
@@ -147,12 +148,4 @@ fn a_dump_goes_to_its_own_device_where_there_is_one() {
         }
         Ok(())
     });
-}
-
-#[test]
-#[ignore]
-fn make_fixtures() {
-    let client = Client::cpu().unwrap();
-    rich_program(&client).unwrap().save("tests/fixtures/program-v1.exla").unwrap();
-    sum_loop(&client).unwrap().save("tests/fixtures/stream-v1.exla").unwrap();
 }

@@ -27,6 +27,16 @@ fn arguments_may_be_on_the_host_or_the_device() {
 }
 
 #[test]
+fn a_result_that_is_a_host_argument_outlives_the_next_run() {
+    each_plugin(|client| {
+        let same = client.jit(|(a, b): (Expr, Expr)| (b, a));
+        let results = [same.call((1, 2))?, same.call((3, 4))?, same.call((5, 6))?];
+        assert_eq!(results.map(|(b, a)| [int(&a), int(&b)]), [[1, 2], [3, 4], [5, 6]]);
+        Ok(())
+    });
+}
+
+#[test]
 fn arguments_of_the_right_size_but_another_type_or_shape_are_refused() {
     each_plugin(|client| {
         let negate = client.jit(|x: Expr| -x).lower(Typespec::of::<f32>([16]))?.compile()?;
