@@ -21,7 +21,7 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let mut bench = Command::new(workspace::executable(
-        "build --release --workspace --exclude xtask --no-default-features --bench speed",
+        &format!("build {} --bench speed", workspace::RELEASE),
         "speed",
     )?);
     bench.arg("--weights").arg(workspace::distilgpt2()?);

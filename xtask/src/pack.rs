@@ -5,19 +5,17 @@ use std::os::unix::fs::PermissionsExt;
 
 use anyhow::{Result, ensure};
 
-use crate::workspace;
+use crate::workspace::{self, RELEASE};
 
 const LIMIT: u64 = 55 << 20;
 
 pub fn pack() -> Result<()> {
     let folder = workspace::target().join("pack");
     let _ = fs::remove_dir_all(&folder);
-    // Without stores, whose TLS library would take half of the room.
-    let all = "--release --workspace --exclude xtask --no-default-features";
     let groups = [
-        ("", format!("build {all} --bin exla --bench speed")),
-        ("examples", format!("build {all} --examples")),
-        ("tests", format!("test --no-run {all} --test *")),
+        ("", format!("build {RELEASE} --bin exla --bench speed")),
+        ("examples", format!("build {RELEASE} --examples")),
+        ("tests", format!("test --no-run {RELEASE} --test *")),
     ];
     let mut size = 0;
     for (group, arguments) in groups {

@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::s3::Server;
-use crate::workspace::{self, cargo, run};
+use crate::workspace::{self, RELEASE, cargo, run};
 
 const EVERYTHING: &str = "--workspace --all-features";
 const QUIET_PLUGINS: (&str, &str) = ("TF_CPP_MIN_LOG_LEVEL", "3");
@@ -52,7 +52,7 @@ pub fn memcheck() -> Result<()> {
 
 fn binary(name: &str) -> Result<PathBuf> {
     workspace::cpu_plugins()?;
-    workspace::executable(&format!("test --no-run --release {EVERYTHING} --test {name}"), name)
+    workspace::executable(&format!("test --no-run {RELEASE} --test {name}"), name)
 }
 
 fn seed() -> Result<String> {

@@ -8,6 +8,10 @@ use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 use tempfile::{NamedTempFile, TempDir};
 
+/// One optimized build for the benchmark, the pack and the long checks. It leaves out stores, whose
+/// TLS library would take half of the pack.
+pub const RELEASE: &str = "--release --workspace --exclude xtask --no-default-features";
+
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the workspace")
 }

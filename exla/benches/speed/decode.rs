@@ -1,5 +1,6 @@
 //! The rows about distilgpt2, as the `generate` example runs it.
 
+use std::path::Path;
 use std::ptr::null_mut;
 
 use anyhow::{Context, Result, ensure};
@@ -11,6 +12,7 @@ use crate::gpt2::{Affine, Attention, Block, Cache, Config, Embedding, Gpt2, Mlp}
 use crate::harness::{Bench, again, quantile, time};
 
 const CONFIG: Config = Config { n_head: 12, layer_norm_epsilon: 1e-5 };
+const PROGRAM: &str = "loop.mlir";
 const CACHED: usize = 256;
 const TOKENS_PER_BATCH: usize = 8;
 const FIRST_TOKEN: i32 = 464;
@@ -81,32 +83,34 @@ pub fn decode(bench: &mut Bench) -> Result<()> {
     api.destroy(&arguments)
 }
 
-/// From StableHLO to a loaded executable, with an empty disk cache and with a warm one.
+/// From StableHLO to a loaded executable in a new process, with an empty disk cache and a warm one.
 pub fn warm_start(bench: &mut Bench) -> Result<()> {
     let model = weights(bench)?;
     let step =
         bench.client.step(greedy, FIRST_TOKEN, model.empty_cache(&CONFIG, CACHED)?, &model)?;
-    let text = step.executable(Hooks::new())?.program().text().context("no text")?.to_owned();
+    let executable = step.executable(Hooks::new())?;
     let (mut cold, mut warm) = (Vec::new(), Vec::new());
-    for _ in 0..5 {
+    for _ in 0..7 {
         let folder = tempfile::tempdir()?;
-        for (times, compiles) in [(&mut cold, 1), (&mut warm, 0)] {
-            let client = Client::builder(bench.client.plugin())
-                .disk_cache(DiskCache::new(folder.path()))
-                .build()?;
-            let mut kept = None;
-            times.push(time(1, || {
-                Ok(client.compile(&Program::from_text(&text)?).map(|made| kept = Some(made))?)
-            })?);
-            ensure!(client.compile_stats().compiles == compiles, "{:?}", client.compile_stats());
+        std::fs::write(folder.path().join(PROGRAM), executable.program().code())?;
+        for (times, expected) in [(&mut cold, 1), (&mut warm, 0)] {
+            let output = again(bench, "--start-in")?.arg(folder.path()).output()?;
+            let (compiles, microseconds): (usize, f64) = serde_json::from_slice(&output.stdout)?;
+            ensure!(compiles == expected, "{compiles} compiles");
+            times.push(microseconds);
         }
     }
-    bench
-        .record(
-            "warm_start",
-            [("exla", quantile(&mut warm, 0.5)), ("cold", quantile(&mut cold, 0.5))],
-        )
-        .faster(10.0, "cold");
+    let medians = [("exla", quantile(&mut warm, 0.5)), ("cold", quantile(&mut cold, 0.5))];
+    bench.record("warm_start", medians).faster(10.0, "cold");
+    Ok(())
+}
+
+/// The new process of [`warm_start`]. It prints its compiles and its time.
+pub fn start_in(folder: &Path) -> Result<()> {
+    let client =
+        Client::builder(Client::from_env()?.plugin()).disk_cache(DiskCache::new(folder)).build()?;
+    let microseconds = time(1, || Ok(client.load_file(folder.join(PROGRAM)).map(drop)?))?;
+    println!("[{}, {microseconds}]", client.compile_stats().compiles);
     Ok(())
 }
 

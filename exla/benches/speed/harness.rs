@@ -180,8 +180,10 @@ pub fn check(values: &[f32], expected: f32) -> Result<()> {
 /// This benchmark again, in a process of its own, for one row.
 pub fn again(bench: &Bench, row: &str) -> Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
-    command.arg(row).args(
-        bench.options.weights.iter().flat_map(|path| ["--weights".as_ref(), path.as_os_str()]),
-    );
+    command
+        .args(
+            bench.options.weights.iter().flat_map(|path| ["--weights".as_ref(), path.as_os_str()]),
+        )
+        .arg(row);
     Ok(command)
 }

@@ -33,6 +33,9 @@ struct Options {
     /// Write the medians, in microseconds
     #[arg(long)]
     json: Option<PathBuf>,
+    /// Be the new process of the row `warm_start`
+    #[arg(long, hide = true)]
+    start_in: Option<PathBuf>,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -68,6 +71,9 @@ fn main() -> Result<()> {
         unsafe { std::env::set_var("TF_CPP_MIN_LOG_LEVEL", "3") };
     }
     let options = Options::parse();
+    if let Some(folder) = &options.start_in {
+        return decode::start_in(folder);
+    }
     let names = ROWS.map(|(name, _)| name);
     ensure!(options.rows.iter().all(|row| names.contains(&row.as_str())), "the rows are {names:?}");
     let mut bench = Bench::new(Client::from_env()?, options)?;

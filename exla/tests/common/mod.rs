@@ -16,7 +16,13 @@ pub type Outcome<T = ()> = Result<T, exla::BoxError>;
 
 /// The pinned CPU plugin, the newer one that `cargo xtask test` fetches, and CUDA where it works.
 pub static PLUGINS: LazyLock<Vec<Plugin>> = LazyLock::new(|| {
-    let mut plugins = vec![Plugin::cpu().expect("the pinned CPU plugin")];
+    let mut plugins = Vec::new();
+    match Plugin::cpu() {
+        Ok(plugin) => plugins.push(plugin),
+        // A GPU machine without a network may have only the plugin that came with JAX.
+        Err(error) if Plugin::cuda().is_ok() => skipped("the pinned CPU plugin", error),
+        Err(error) => panic!("{error}"),
+    }
     let fetched = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("../xtask/newer_cpu_plugin.so");
     match std::env::var_os("EXLA_TEST_PLUGIN")
         .map(PathBuf::from)

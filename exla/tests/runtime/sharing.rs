@@ -2,8 +2,8 @@
 
 use std::thread;
 
+use exla::Error;
 use exla::prelude::*;
-use exla::{Error, Plugin};
 
 use crate::common::programs::*;
 use crate::common::{Outcome, PLUGINS, each_cpu_plugin, each_plugin};
@@ -121,5 +121,4 @@ fn all_plugins_work_side_by_side_in_one_process() {
         }
     }
     assert_eq!(int(&value), 1 + 3 * clients.len() as i32);
-    assert_eq!(Plugin::cpu().unwrap().path(), clients[0].plugin().path());
 }

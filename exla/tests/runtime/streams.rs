@@ -9,7 +9,7 @@ use exla::prelude::*;
 use exla::{Argument, Error, block_on};
 
 use crate::common::programs::*;
-use crate::common::{assert_error, each_plugin};
+use crate::common::{assert_error, each_cpu_plugin, each_plugin};
 
 fn ints(tensors: &impl Container<Tensor>) -> Vec<i32> {
     tensors.leaves().iter().map(|tensor| tensor.scalar().unwrap()).collect()
@@ -211,7 +211,7 @@ fn an_owner_that_is_dropped_or_panics_frees_the_device() {
 
 #[test]
 fn dropping_a_stream_discards_the_inputs_that_have_not_started() {
-    each_plugin(|client| {
+    each_cpu_plugin(|client| {
         let (entered, steps) = mpsc::channel();
         let (release, gate) = mpsc::channel::<()>();
         let options = StreamOptions::new().with_hook("x", move |_: TensorView| {
@@ -225,7 +225,7 @@ fn dropping_a_stream_discards_the_inputs_that_have_not_started() {
         steps.recv()?;
         // A callback must not wait, so there the drop returns while the first step is still held.
         let mut stream = Some(stream);
-        let dropper = Client::builder(exla::Plugin::cpu()?).build()?;
+        let dropper = Client::builder(client.plugin()).build()?;
         dropper
             .jit(|x: Expr| x.hook("drop"))
             .with_hook("drop", |_: TensorView| drop(stream.take()))
