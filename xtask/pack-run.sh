@@ -15,7 +15,11 @@ shift || true
 status=0
 if [ "$part" != bench ]; then
     for test in tests/*; do
-        "$test" "$@" || status=1
+        if [ "$test" = tests/cli ] && ./exla plugin list | grep -q '^cpu: not installed'; then
+            echo "skipped the command line's tests: they need the CPU plugin" >&2
+        else
+            "$test" "$@" || status=1
+        fi
     done
 fi
 if [ "$part" != tests ]; then

@@ -140,18 +140,22 @@ impl Client {
     fn shared(plugin: Plugin) -> Result<Self> {
         static CLIENTS: Mutex<Vec<(Weak<Connection>, Weak<Caches>)>> = Mutex::new(Vec::new());
         let mut clients = CLIENTS.lock();
-        clients.retain(|(_, caches)| caches.strong_count() > 0);
-        let live = clients
-            .iter()
-            .filter_map(|(connection, caches)| connection.upgrade().zip(caches.upgrade()));
-        if let Some((connection, caches)) =
-            live.into_iter().find(|(open, _)| open.plugin.api() == plugin.api())
-        {
-            return Ok(Self {
-                caches,
-                device: Device { connection, id: 0 },
-                device_is_chosen: false,
-            });
+        clients.retain(|(connection, _)| connection.strong_count() > 0);
+        for (connection, shared) in clients.iter_mut() {
+            if let Some(connection) =
+                connection.upgrade().filter(|open| open.plugin.api() == plugin.api())
+            {
+                // A buffer or a stream keeps the connection alive, but not the caches.
+                let caches = shared
+                    .upgrade()
+                    .unwrap_or_else(|| Arc::new(Caches::new(Self::builder(plugin))));
+                *shared = Arc::downgrade(&caches);
+                return Ok(Self {
+                    caches,
+                    device: Device { connection, id: 0 },
+                    device_is_chosen: false,
+                });
+            }
         }
         let client = Self::builder(plugin).build()?;
         clients.push((Arc::downgrade(&client.device.connection), Arc::downgrade(&client.caches)));

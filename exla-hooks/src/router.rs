@@ -97,6 +97,9 @@ impl<'a> Router<'a> {
                 &hook.payload.leaves,
             ),
             (Some(Site::Argument(index)), _) => self.argument(frame, position, *index, lists),
+            (None, _) if frame.has_unknown_types() => {
+                return Err(self.fail(Error::Program("a call to the host has an element type that is not supported; convert it first".into())));
+            }
             (None, Some(name)) => {
                 let specs: SmallVec<[Typespec; 2]> =
                     frame.operands().map(|operand| operand.spec()).collect();

@@ -56,10 +56,6 @@ pub(crate) struct Resident {
 /// The owner's hold on a stream. Dropping it halts the loop and frees the device.
 pub(crate) struct Owner(Arc<Resident>);
 
-/// How many streams are open on a device.
-#[derive(Default)]
-struct Tenants(Mutex<usize>);
-
 impl Resident {
     pub fn open(
         executable: Executable,
@@ -113,19 +109,10 @@ impl Resident {
             room: Signal::default(),
         });
 
-        let tenants = device.local::<Tenants>();
-        let mut count = tenants.0.lock();
-        device.ensure_unreserved()?;
-        if options.reserve && *count > 0 {
-            return Err(Error::Busy {
-                device: device.id(),
-                reason: "it cannot be reserved while other streams are open on it",
-            });
-        }
-        *count += 1;
-        if options.reserve {
-            device.lock().set_reserved(true);
-        }
+        device
+            .lock()
+            .admit(options.reserve)
+            .map_err(|reason| Error::Busy { device: device.id(), reason })?;
         Ok((Owner(resident), feeder, drain))
     }
 
@@ -239,12 +226,7 @@ impl Drop for Owner {
         {
             self.arguments.lock().clear();
         }
-        let tenants = self.device().local::<Tenants>();
-        let mut count = tenants.0.lock();
-        *count -= 1;
-        if self.reserved {
-            self.device().lock().set_reserved(false);
-        }
+        self.device().lock().dismiss();
     }
 }
 

@@ -51,7 +51,7 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Stream<O, A> {
     ///
     /// It never waits, so it suits async code too: only this owner could make room in a full
     /// queue, which is therefore [`Error::Full`]. A refused input is handed back, and the stream
-    /// goes on.
+    /// goes on. A GPU's buffer as an input is the exception: it is read first, in the GPU's turn.
     #[inline]
     pub fn send<I: Arguments>(&mut self, input: I) -> Result<(), Refused<I>> {
         self.0.sender.try_send(input)

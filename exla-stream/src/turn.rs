@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use exla_core::container::Value;
 use exla_core::ffi::{Abort, CallFrame, Handler};
 use exla_core::program::{Site, StreamSite};
-use exla_core::sync::{Spinner, Task};
+use exla_core::sync::{Spinner, Task, run_callback};
 use exla_core::{Error, Result, Storage};
 
 use crate::resident::Resident;
@@ -62,6 +62,14 @@ impl Task for Queued {
             stream.take_turn();
         }
         stream.end_turn();
+        // This may drop the stream's closures, whose destructors must neither end nor block the pump.
+        let release = move || {
+            drop(stream);
+            Ok(())
+        };
+        if let Err(error) = run_callback(|| "a callback's destructor".into(), release) {
+            tracing::warn!("{error}");
+        }
     }
 }
 

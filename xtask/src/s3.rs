@@ -68,7 +68,8 @@ impl Server {
         shell
             .args(["shell", &format!("-master={HOST}:{}.{}", ports[0], ports[1])])
             .stdin(Stdio::piped())
-            .stdout(Stdio::null());
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         let mut shell = shell.current_dir(&server.folder).spawn()?;
         writeln!(shell.stdin.take().context("no stdin")?, "s3.bucket.create -name {BUCKET}")?;
         ensure!(shell.wait()?.success(), "cannot create the bucket");

@@ -92,20 +92,13 @@ impl Device {
         })
     }
 
-    #[doc(hidden)]
-    #[inline]
-    pub fn ensure_unreserved(&self) -> Result<()> {
-        if self.lock().is_reserved() {
-            return Err(Error::Busy { device: self.id, reason: "a stream has reserved it" });
-        }
-        Ok(())
-    }
-
     /// Waits for the device, in order to do `action`.
     #[inline]
     pub(crate) fn turn(&self, action: &'static str) -> Result<Turn<'_>> {
         ensure_may_wait(action)?;
-        self.ensure_unreserved()?;
+        if self.lock().is_reserved() {
+            return Err(Error::Busy { device: self.id, reason: crate::sync::RESERVED });
+        }
         Ok(self.lock().acquire())
     }
 

@@ -59,6 +59,22 @@ impl<'a> CallFrame<'a> {
         unsafe { buffers(self.0.rets.rets, self.0.rets.size) }
     }
 
+    /// Whether an operand or a result is neither a token nor of a type that we know, and so would
+    /// be passed over.
+    #[inline]
+    pub fn has_unknown_types(&self) -> bool {
+        let sys::XLA_FFI_CallFrame { args, rets, .. } = self.0;
+        // SAFETY: the frame lists this many buffers, which live for the call.
+        unsafe {
+            let all = slice(args.args, args.size as usize)
+                .iter()
+                .chain(slice(rets.rets, rets.size as usize));
+            all.map(|buffer| (*buffer.cast::<sys::XLA_FFI_Buffer>()).dtype).any(|dtype| {
+                dtype != sys::XLA_FFI_DataType_TOKEN && ElementType::from_primitive(dtype).is_none()
+            })
+        }
+    }
+
     /// The attribute `flag`.
     #[inline]
     pub fn flag(&self) -> Option<u16> {

@@ -41,7 +41,13 @@ impl<'a> Lexer<'a> {
         let Some(&first) = bytes.get(self.position) else { return Ok(Token::End) };
         self.position += 1;
         Ok(match first {
-            b'"' => Token::Text(self.string()?),
+            b'"' => {
+                let text = self.string()?;
+                // An attribute's name means the same with quotes as without.
+                let is_name = self.source[self.position..].trim_start().starts_with('=')
+                    && text.bytes().all(is_word);
+                if is_name { Token::Word(text) } else { Token::Text(text) }
+            }
             b'-' if bytes.get(self.position) == Some(&b'>') => {
                 self.position += 1;
                 Token::Arrow

@@ -202,6 +202,9 @@ fn refusal(name: &str) -> Option<&'static str> {
         (_, "_platform_index") => {
             "the program was exported for several platforms, so it takes `_platform_index`; export it for one platform"
         }
+        (Some("input_output_alias"), _) => {
+            "`mhlo.input_output_alias` would write over arguments that were not donated; mark them with `tf.aliasing_output`"
+        }
         (_, "shape_assertion") => SYMBOLIC_SHAPES,
         (
             _,

@@ -146,7 +146,9 @@ impl<'a> Scan<'a> {
                     self.locations.extend(location_name(ahead)?.map(|name| (word, name)));
                 }
             }
-            _ if word.ends_with("feed") => self.name(word, lexer)?,
+            _ if word.ends_with("feed") || word == "mhlo.input_output_alias" => {
+                self.name(word, lexer)?
+            }
             _ => self.facts.uses_shardy |= word.starts_with("sdy."),
         }
         Ok(())

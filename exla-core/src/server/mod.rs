@@ -85,7 +85,7 @@ impl Server {
             }
         };
         *running = Arc::downgrade(&link);
-        Ok(Self { link, ledger: Arc::default() })
+        Ok(Self { ledger: Ledger::new(&link), link })
     }
 
     /// The device that this server drives.
@@ -235,7 +235,7 @@ impl Server {
 
 impl Clone for Server {
     fn clone(&self) -> Self {
-        Self { link: self.link.clone(), ledger: Arc::default() }
+        Self { link: self.link.clone(), ledger: Ledger::new(&self.link) }
     }
 }
 

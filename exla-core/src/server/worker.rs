@@ -1,5 +1,6 @@
 //! The server's thread. It takes the device lock for each run, as any other caller does.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -7,8 +8,8 @@ use crossbeam::channel::Receiver;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::{Handle, Job, QUEUE_LENGTH};
-use crate::sync::{Signal, Spinner};
+use super::{Handle, Job, Link, QUEUE_LENGTH};
+use crate::sync::{Signal, Spinner, panic_text};
 use crate::{Argument, Buffer, Device, Error, Result, Tensor, invalid};
 
 pub(super) enum Message {
@@ -24,14 +25,19 @@ pub(super) enum Message {
 }
 
 /// What the server remembers for one clone of its handle. Only the server's thread locks it.
-#[derive(Default)]
 pub(super) struct Ledger {
+    /// Queued work keeps the server alive, so that a new handle finds this queue and not a second one.
+    _link: Arc<Link>,
     failure: Mutex<Option<Error>>,
     /// `None` while timestamps are off.
     elapsed: Mutex<Option<Duration>>,
 }
 
 impl Ledger {
+    pub fn new(link: &Arc<Link>) -> Arc<Self> {
+        Arc::new(Self { _link: link.clone(), failure: Mutex::default(), elapsed: Mutex::default() })
+    }
+
     pub fn take_failure(&self) -> Result<()> {
         self.failure.lock().take().map_or(Ok(()), Err)
     }
@@ -106,7 +112,13 @@ fn handle(device: &Device, message: Message) {
                 }
                 job.run_job(arguments.into_iter().map(argument).collect::<Result<_>>()?)
             };
-            ledger.settle(&results, ledger.time(run));
+            // The job's closures are dropped in there, and a destructor may panic.
+            let outcome = ledger.time(|| catch_unwind(AssertUnwindSafe(run)));
+            let panicked = |panic| Error::Panicked {
+                callback: "a callback's destructor".into(),
+                message: panic_text(panic),
+            };
+            ledger.settle(&results, outcome.unwrap_or_else(|panic| Err(panicked(panic))));
         }
         Message::Ask(answer) => answer(),
     }

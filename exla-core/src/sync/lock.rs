@@ -2,13 +2,18 @@
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
+use parking_lot::Mutex;
+
 use super::{Signal, Spinner};
+
+pub(crate) const RESERVED: &str = "a stream has reserved it";
 
 /// Gives one run, stream turn or CUDA compile at a time the use of a device.
 #[derive(Default)]
 pub struct DeviceLock {
     next_ticket: AtomicUsize,
     serving: AtomicUsize,
+    streams: Mutex<usize>,
     reserved: AtomicBool,
     released: Signal,
     bell: Signal,
@@ -47,9 +52,25 @@ impl DeviceLock {
         self.reserved.load(SeqCst)
     }
 
-    /// Starts or ends a reservation.
-    pub fn set_reserved(&self, reserved: bool) {
-        self.reserved.store(reserved, SeqCst);
+    /// Counts a stream in, and lets it reserve the device if it is alone. Otherwise says why not.
+    pub fn admit(&self, reserve: bool) -> Result<(), &'static str> {
+        let mut streams = self.streams.lock();
+        if self.is_reserved() {
+            return Err(RESERVED);
+        }
+        if reserve && *streams > 0 {
+            return Err("it cannot be reserved while other streams are open on it");
+        }
+        *streams += 1;
+        self.reserved.store(reserve, SeqCst);
+        Ok(())
+    }
+
+    /// Counts a stream out. A reservation can only have been its own.
+    pub fn dismiss(&self) {
+        let mut streams = self.streams.lock();
+        *streams -= 1;
+        self.reserved.store(false, SeqCst);
     }
 
     #[cold]

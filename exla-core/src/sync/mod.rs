@@ -7,6 +7,7 @@ mod spin;
 mod worker;
 
 pub use callback::{ensure_may_wait, in_callback, panic_text, run_callback};
+pub(crate) use lock::RESERVED;
 pub use lock::{DeviceLock, Turn};
 pub use signal::{Signal, block_on};
 pub use spin::Spinner;

@@ -78,30 +78,41 @@ impl Signal {
 /// Do not call it inside a callback: the future may need the device that waits for the callback.
 pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
     let mut future = std::pin::pin!(future.into_future());
-    let waker = thread_waker();
+    let unpark = Unpark::new();
+    let waker = unpark.clone().into();
     loop {
-        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            Poll::Ready(output) => return output,
-            Poll::Pending => thread::park(),
+        if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            return output;
+        }
+        // A blocking call inside the future may have used up the thread's own wake-up.
+        while !unpark.woken.swap(false, Ordering::Acquire) {
+            thread::park();
         }
     }
 }
 
-struct Unpark(Thread);
+struct Unpark {
+    thread: Thread,
+    woken: AtomicBool,
+}
+
+impl Unpark {
+    fn new() -> Arc<Self> {
+        Arc::new(Self { thread: thread::current(), woken: AtomicBool::new(false) })
+    }
+}
 
 impl Wake for Unpark {
     fn wake(self: Arc<Self>) {
-        self.0.unpark();
+        self.woken.store(true, Ordering::Release);
+        self.thread.unpark();
     }
 }
 
 fn thread_waker() -> Waker {
-    fn new() -> Waker {
-        Arc::new(Unpark(thread::current())).into()
-    }
     thread_local! {
-        static WAKER: Waker = new();
+        static WAKER: Waker = Unpark::new().into();
     }
     // A stream may be dropped by another thread-local's destructor, after this one is gone.
-    WAKER.try_with(Waker::clone).unwrap_or_else(|_| new())
+    WAKER.try_with(Waker::clone).unwrap_or_else(|_| Unpark::new().into())
 }

@@ -61,6 +61,16 @@ pub fn setting<T: std::str::FromStr<Err: std::fmt::Debug>>(variable: &str, defau
     std::env::var(variable).map_or(default, |value| value.parse().unwrap())
 }
 
+/// Says that it is being dropped, and panics.
+pub struct Bomb(pub std::sync::mpsc::Sender<()>);
+
+impl Drop for Bomb {
+    fn drop(&mut self) {
+        self.0.send(()).unwrap();
+        panic!("a destructor panics on purpose");
+    }
+}
+
 #[derive(Debug, PartialEq)]
 pub struct Diverged(pub i32);
 

@@ -264,3 +264,32 @@ fn cuda_is_cuda_or_an_error() {
         Err(_) => assert!(matches!(Client::cuda(), Err(Error::NoCuda(_)))),
     }
 }
+
+#[test]
+fn no_spelling_of_an_alias_writes_over_a_buffer_that_was_not_donated() {
+    each_plugin(|client| {
+        let add = compile(
+            client,
+            &ADD.replace("%a: tensor<i32>", r#"%a: tensor<i32> {"tf.aliasing_output" = 0 : i32}"#),
+        )?;
+        let two = client.upload(2i32)?;
+        assert_eq!([int(&add.run((&two, 1))?[0]), int(&two)], [3, 2]);
+        let whole_module =
+            format!("module attributes {{mhlo.input_output_alias = []}} {{ {ADD} }}");
+        assert_error(compile(client, &whole_module), &["tf.aliasing_output"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn an_exported_hook_of_an_unknown_type_is_an_error() {
+    let text = r#"func.func @main() -> tensor<2xi8> {
+      %x = stablehlo.custom_call @exla_hook() {api_version = 4 : i32, has_side_effect = true, backend_config = {name = "x"}} : () -> tensor<2xi4>
+      %y = stablehlo.convert %x : (tensor<2xi4>) -> tensor<2xi8>
+      return %y : tensor<2xi8>
+    }"#;
+    each_plugin(|client| {
+        assert_error(compile(client, text)?.run(()), &["element type"]);
+        Ok(())
+    });
+}

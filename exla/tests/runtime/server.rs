@@ -1,6 +1,7 @@
 //! The compute server.
 
 use std::sync::mpsc;
+use std::task::{Context, Poll, Waker};
 use std::thread;
 use std::time::Duration;
 
@@ -145,4 +146,54 @@ fn sixteen_threads_share_one_server_and_leave_no_memory_behind() {
         assert!(!client.device().is_cpu() || block_on(server.memory_usage())? == before);
         Ok(())
     });
+}
+
+#[test]
+fn a_new_handle_finds_the_work_that_a_dropped_one_queued() {
+    each_plugin(|client| {
+        let hooked = client
+            .jit(|()| constant(1).hook("wait"))
+            .with_hook("wait", |_: TensorView| {})
+            .lower(())?
+            .compile()?;
+        let (release, gate) = mpsc::channel::<()>();
+        let results = block_on(
+            client
+                .server()?
+                .execute(hooked.with_hook("wait", move |_: TensorView| _ = gate.recv()), vec![]),
+        )?;
+        let server = client.server()?;
+        let mut read = std::pin::pin!(server.read(&results));
+        assert!(read.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        drop(release);
+        assert_eq!(block_on(read)?, [1.into()]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_closure_whose_destructor_panics_fails_its_own_job_only() {
+    each_plugin(|client| {
+        let hooked = client.jit(|()| hook("x", ())).with_hook("x", |()| {}).lower(())?.compile()?;
+        let (server, (dropped, _notice)) = (client.server()?, mpsc::channel());
+        let bomb = Bomb(dropped);
+        block_on(
+            server
+                .execute(hooked.with_hook("x", move |()| _ = std::hint::black_box(&bomb)), vec![]),
+        )?;
+        assert_error(block_on(server.sync()), &["destructor", "on purpose"]);
+        Ok(block_on(server.sync())?)
+    });
+}
+
+#[test]
+fn block_on_keeps_a_wake_up_that_a_blocking_call_inside_it_has_used() {
+    let (_watchdog, mut polls) = (crate::common::watchdog(Duration::from_secs(60)), 0);
+    block_on(std::future::poll_fn(|context| {
+        polls += 1;
+        context.waker().wake_by_ref();
+        thread::park_timeout(Duration::ZERO);
+        if polls < 3 { Poll::Pending } else { Poll::Ready(()) }
+    }));
+    assert_eq!(polls, 3);
 }

@@ -122,3 +122,35 @@ fn all_plugins_work_side_by_side_in_one_process() {
     }
     assert_eq!(int(&value), 1 + 3 * clients.len() as i32);
 }
+
+#[test]
+fn a_closure_whose_destructor_panics_does_not_stop_other_streams() {
+    each_plugin(|client| {
+        let (dropped, notice) = std::sync::mpsc::channel();
+        let bomb = Bomb(dropped);
+        let options = StreamOptions::new()
+            .with_hook("x", move |_: TensorView| _ = std::hint::black_box(&bomb));
+        let mut doomed =
+            Some(
+                client
+                    .step(|x: Expr, total, ()| sum(x.hook("x"), total), s32(), 0, ())?
+                    .open_with(0, (), options)?,
+            );
+        // While this run holds the device, the stream is queued and dropped, so its last holder is the
+        // pump. If the pump lets go first, the panic fails this run instead.
+        let abandon = |()| doomed.take().unwrap().send(1).unwrap();
+        let _ = client.jit(|()| hook("hold", ())).with_hook("hold", abandon).call(());
+        notice.recv()?;
+        let mut stream = open_sum(client, 3)?;
+        stream.send(1)?;
+        assert_eq!(next(&mut stream)?, 3);
+        Ok(())
+    });
+}
+
+#[test]
+fn the_shared_client_lives_as_long_as_any_of_its_buffers() -> Outcome {
+    let buffer = Client::from_env()?.upload(1i32)?;
+    assert_eq!(Client::from_env()?.device(), buffer.device());
+    Ok(())
+}
