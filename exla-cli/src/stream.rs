@@ -61,7 +61,7 @@ pub fn stream(plugin: &OsStr, options: &args::Stream) -> Result<ExitCode> {
     let (last, stepped) = match sender.snapshot() {
         Ok(last) => (Some(last), Ok(())),
         Err(error) => {
-            (error.accumulator::<Vec<Buffer>>().and_then(|last| last.to_host().ok()), Err(error))
+            (error.accumulator::<Vec<Buffer>>().and_then(|last| last.to_host()).ok(), Err(error))
         }
     };
     drop(sender);

@@ -127,10 +127,13 @@ impl Error {
     }
 
     /// The accumulator that a failed stream had after its last step, as the container `A`.
-    pub fn accumulator<A: Container<Buffer>>(&self) -> Option<A> {
+    ///
+    /// # Errors
+    /// If this error carries no accumulator, or `A` has another structure.
+    pub fn accumulator<A: Container<Buffer>>(&self) -> Result<A> {
         match self {
-            Self::StreamFailed { accumulator: Some(flat), .. } => flat.clone().rebuild().ok(),
-            _ => None,
+            Self::StreamFailed { accumulator: Some(flat), .. } => flat.clone().rebuild(),
+            other => Err(Self::Invalid(format!("there is no accumulator to recover: {other}"))),
         }
     }
 

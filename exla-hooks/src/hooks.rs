@@ -118,9 +118,9 @@ impl<'a> Hooks<'a> {
     #[doc(hidden)]
     pub fn check_names(&self, known: &[String]) -> Result<()> {
         match self.names().find(|name| !is_among(name, known)) {
-            Some(name) if known.is_empty() => {
-                Err(Error::Invalid(format!("the program has no hook {name:?}; it has no hooks")))
-            }
+            Some(name) if known.is_empty() => Err(Error::Invalid(format!(
+                "the program has no hook {name:?}; it has no hooks (one that has no callback when it is lowered is compiled out)"
+            ))),
             Some(name) => Err(Error::Invalid(format!(
                 "the program has no hook {name:?}; its hooks are {known:?}"
             ))),

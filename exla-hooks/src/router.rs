@@ -202,6 +202,9 @@ impl<'a> Router<'a> {
         what: &dyn Fn() -> String,
     ) -> Result<()> {
         let expected = frame.results().count();
+        if answer.is_empty() {
+            invalid!("{} got no answer; its callback must come from `with_host_call`", what());
+        }
         if answer.len() != expected {
             return Err(Error::Count {
                 what: format!("results of {}", what()),

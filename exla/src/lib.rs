@@ -67,9 +67,9 @@ pub mod prelude {
     pub use crate::ops::*;
     pub use crate::{
         Arguments, BoxError, Buffer, Client, Container, Deferred, Donate, ElementType, Executable,
-        Expr, HookCall, Hooks, INFER, KeepDims, Lazy, LazyTransfers, Program, Run, Step, Stream,
-        StreamOptions, Tensor, TensorView, Tracing, Typespec, WithHooks, custom_gradient, grad,
-        value_and_grad, value_and_grad_with_aux, zip_leaves,
+        Expr, HookCall, Hooks, INFER, Jit, KeepDims, Lazy, LazyTransfers, Program, Run, Step,
+        Stream, StreamOptions, Tensor, TensorView, Tracing, Typespec, WithHooks, custom_gradient,
+        grad, value_and_grad, value_and_grad_with_aux, zip_leaves,
     };
 }
 

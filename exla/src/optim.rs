@@ -37,7 +37,7 @@ pub struct Sgd {
 
 impl Sgd {
     /// With a momentum of 0, this is plain gradient descent.
-    pub fn new(momentum: f64) -> Self {
+    pub fn with_momentum(momentum: f64) -> Self {
         Self { momentum }
     }
 

@@ -104,6 +104,31 @@ fn a_step_published_to_a_folder_streams_by_its_reference() {
     assert_eq!(folder.names("mon dépôt").len(), 1);
 }
 
+#[cfg(feature = "store")]
+#[test]
+fn a_bucket_carries_dumps_and_serves_as_a_cache() {
+    let server = ["ENDPOINT", "BUCKET", "KEY_ID", "SECRET"]
+        .map(|name| std::env::var(format!("EXLA_TEST_S3_{name}")));
+    let [Ok(endpoint), Ok(bucket), Ok(key_id), Ok(secret)] = server else {
+        return crate::harness::skipped("S3", "`cargo xtask test --s3` starts a server");
+    };
+    let (folder, prefix) = (Folder::new(), format!("s3://{bucket}/cli-{}", std::process::id()));
+    let with_keys = |line: &str| {
+        let call = ["AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"]
+            .iter()
+            .fold(folder.exla(line), |call, name| call.env(name, &endpoint));
+        call.env("AWS_ACCESS_KEY_ID", &key_id).env("AWS_SECRET_ACCESS_KEY", &secret)
+    };
+    let published = with_keys(&format!("compile double.mlir --output {prefix}/d.exla"))
+        .env("EXLA_SHARED_CACHE", &prefix)
+        .finish();
+    with_keys("run --input x.npy").arg(published.success().trim_end()).prints(DOUBLED);
+    with_keys(&format!("run --input x.npy {prefix}/d.exla")).prints(DOUBLED);
+
+    let entry = folder.names("cache").pop_first().unwrap();
+    with_keys(&format!("run --input x.npy {prefix}/cache/{entry}")).prints(DOUBLED);
+}
+
 cases! {
     a_failed_compile_keeps_the_old_dump: {
         let call = exla("compile sum.mlir --stream --outputs 3 --output d.exla").file("d.exla", "old");

@@ -5,6 +5,7 @@ use std::fmt;
 
 /// One step from a container to a child.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Segment<'a> {
     /// A position in a tuple, array or list.
     Index(usize),

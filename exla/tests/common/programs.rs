@@ -1,6 +1,7 @@
 //! Small programs and helpers that many tests share.
 
 use exla::prelude::*;
+use tracing_subscriber::layer::{Context, Layer};
 
 use super::Outcome;
 
@@ -81,3 +82,17 @@ impl std::fmt::Display for Diverged {
 }
 
 impl std::error::Error for Diverged {}
+
+/// Calls back with the name of each span that opens.
+pub struct Spans<F>(pub F);
+
+impl<S: tracing::Subscriber, F: Fn(&'static str) + 'static> Layer<S> for Spans<F> {
+    fn on_new_span(
+        &self,
+        span: &tracing::span::Attributes<'_>,
+        _: &tracing::Id,
+        _: Context<'_, S>,
+    ) {
+        self.0(span.metadata().name());
+    }
+}

@@ -25,7 +25,7 @@ fn sgd_follows_the_reference() {
     each_plugin(|client| {
         for momentum in [0.0, 0.9] {
             let step = client.jit(|(rate, at, velocity): (Expr, Pair<Expr>, Pair<Expr>)| {
-                Sgd::new(momentum).update(rate, &at, &gradients(&at), &velocity)
+                Sgd::with_momentum(momentum).update(rate, &at, &gradients(&at), &velocity)
             });
             let mut state = (start(), Sgd::init(&start())?);
             let (mut expected, mut velocity) = (START, [0.0; 4]);
@@ -79,7 +79,7 @@ fn complex_leaves_go_downhill_and_integer_leaves_stay() {
         let step =
             client.jit(|(at, velocity, state): (Pair<Expr>, Pair<Expr>, AdamState<_, Expr>)| {
                 let gradients = grad(&at, |(z, _)| z.abs());
-                let by_sgd = Sgd::new(0.9).update(0.5, &at, &gradients, &velocity).0;
+                let by_sgd = Sgd::with_momentum(0.9).update(0.5, &at, &gradients, &velocity).0;
                 [by_sgd, Adam::default().update(0.5, &at, &gradients, &state).0]
             });
         let at = (Tensor::from(Complex64::new(3.0, 4.0)), Tensor::from(7));
@@ -96,7 +96,7 @@ fn complex_leaves_go_downhill_and_integer_leaves_stay() {
 fn a_state_of_another_shape_is_reported_at_the_update() {
     each_plugin(|client| {
         let line = line!() + 1;
-        let step = client.jit(|(x, v): Pair<Expr>| Sgd::new(0.9).update(0.1, &x, &x, &v));
+        let step = client.jit(|(x, v): Pair<Expr>| Sgd::with_momentum(0.9).update(0.1, &x, &x, &v));
         assert_error(step.call(start()), &[&format!("{}:{line}:", file!()), "f64[3]"]);
         Ok(())
     });

@@ -61,7 +61,7 @@ fn generate_continues_a_prompt() -> Outcome {
 fn training_lowers_the_loss_and_resumes_exactly_after_a_stop_or_ctrl_c() -> Outcome {
     let (_watchdog, folder) = (watchdog(patience() * 2), tempfile::tempdir()?);
     let text = folder.path().join("text");
-    std::fs::write(&text, include_str!("../../../LICENSE-APACHE"))?;
+    std::fs::write(&text, include_str!("../../LICENSE-APACHE"))?;
     let train = |checkpoint: &Path, steps: i32| {
         let mut command = example("train");
         command

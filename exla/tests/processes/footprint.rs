@@ -1,7 +1,10 @@
 //! Memory and threads do not grow with the work done. Each test has a process to itself.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use exla::optim::{Adam, AdamState};
 use exla::prelude::*;
+use tracing_subscriber::layer::SubscriberExt;
 
 use crate::child::{Footprint, alone};
 use crate::common::Outcome;
@@ -123,6 +126,27 @@ fn threads_grow_with_devices_and_end_when_they_have_no_work() {
             [next(&mut streams[0])?, next(&mut streams[0])?, next(&mut streams[0])?],
             [0, 1, 2]
         );
+        Ok(())
+    });
+}
+
+#[test]
+fn a_thousand_steps_are_one_run_of_the_loop() {
+    static RUNS: AtomicUsize = AtomicUsize::new(0);
+    alone(|client| {
+        let count = Spans(|name| _ = RUNS.fetch_add(usize::from(name == "run"), Relaxed));
+        tracing::subscriber::set_global_default(tracing_subscriber::registry().with(count))?;
+        // A reserved loop stays even if this thread is held up for long.
+        let mut stream = client.step(|x, total, ()| sum(x, total), s32(), 0, ())?.open_with(
+            0,
+            (),
+            StreamOptions::new().reserve(true),
+        )?;
+        for count in 0..1000 {
+            stream.send(1)?;
+            assert_eq!(next(&mut stream)?, count);
+        }
+        assert_eq!(RUNS.load(Relaxed), 1);
         Ok(())
     });
 }

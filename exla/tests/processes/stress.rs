@@ -22,7 +22,7 @@ struct World {
     identity: Buffer,
     /// A light step and a heavy one.
     steps: [Step<Tensor, Buffer>; 2],
-    heavy_add: exla::Jit<'static, (Expr, Expr, Expr), Expr>,
+    heavy_add: Jit<'static, (Expr, Expr, Expr), Expr>,
     add: Executable,
     server: Server,
 }
@@ -126,7 +126,7 @@ impl World {
                 )?;
                 [x, POISON].into_iter().try_for_each(|x| stream.send(x))?;
                 assert_eq!(
-                    stream.done().unwrap_err().error.accumulator().as_ref().map(int),
+                    stream.done().unwrap_err().error.accumulator().ok().as_ref().map(int),
                     Some(y + x + POISON)
                 );
             }

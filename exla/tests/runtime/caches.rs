@@ -8,7 +8,7 @@ use std::thread;
 
 use exla::DiskCache;
 use exla::prelude::*;
-use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::layer::SubscriberExt;
 
 use crate::common::programs::*;
 use crate::common::{Outcome, each_plugin};
@@ -61,20 +61,6 @@ fn one_compile_serves_all_who_ask_at_once() {
         assert_eq!(client.compile_stats().compiles, 1);
         Ok(())
     });
-}
-
-/// Calls back with the name of each span that opens.
-struct Spans<F>(F);
-
-impl<S: tracing::Subscriber, F: Fn(&'static str) + 'static> Layer<S> for Spans<F> {
-    fn on_new_span(
-        &self,
-        span: &tracing::span::Attributes<'_>,
-        _: &tracing::Id,
-        _: Context<'_, S>,
-    ) {
-        self.0(span.metadata().name());
-    }
 }
 
 #[test]

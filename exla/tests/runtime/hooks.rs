@@ -196,6 +196,7 @@ fn host_calls_answer_the_program() {
         );
 
         let pair = client.jit(|()| host_call("pair", (), Typespec::of::<i32>([2])));
+        assert_error(pair.with_hook("pair", |()| {}).call(()), &["`with_host_call`"]);
         let three = pair.with_host_call("pair", |()| Ok(Tensor::from([1, 2, 3]))).call(());
         assert_error(three, &["\"pair\"", "expected s32[2], got s32[3]"]);
         Ok(())
@@ -258,7 +259,7 @@ fn a_hook_that_fails_in_a_stream_keeps_the_accumulator_and_a_host_call_loses_it(
         assert_eq!([next(&mut stream)?, next(&mut stream)?, next(&mut stream)?], [0, 1, 3]);
         let error = stream.done().unwrap_err();
         assert_eq!(
-            (error.error.downcast_ref(), error.error.accumulator().as_ref().map(int)),
+            (error.error.downcast_ref(), error.error.accumulator().ok().as_ref().map(int)),
             (Some(&Diverged(3)), Some(6))
         );
         let mut stream = error.value;
@@ -280,7 +281,7 @@ fn a_hook_that_fails_in_a_stream_keeps_the_accumulator_and_a_host_call_loses_it(
             echo.with_background_hook("x", |_: Tensor| Err(Diverged(0).into())),
         )?;
         stream.send(5)?;
-        assert_eq!(stream.snapshot().unwrap_err().accumulator().as_ref().map(int), Some(5));
+        assert_eq!(stream.snapshot().unwrap_err().accumulator().ok().as_ref().map(int), Some(5));
 
         let refuse = StreamOptions::new()
             .with_host_call("ask", |_: TensorView| Err::<i32, _>(Diverged(1).into()));
@@ -288,7 +289,7 @@ fn a_hook_that_fails_in_a_stream_keeps_the_accumulator_and_a_host_call_loses_it(
         stream.send(1)?;
         let error = stream.recv().unwrap_err();
         assert!(
-            error.downcast_ref() == Some(&Diverged(1)) && error.accumulator::<Buffer>().is_none(),
+            error.downcast_ref() == Some(&Diverged(1)) && error.accumulator::<Buffer>().is_err(),
             "{error}"
         );
         Ok(())
