@@ -56,6 +56,9 @@ impl Drop for RunContext<'_> {
 /// Registers the custom calls with a plugin, once. A compile that holds them needs this first.
 pub(crate) fn register(plugin: Plugin, platform: &str) -> Result<()> {
     unsafe extern "C" fn keep(_borrowed: *mut c_void) {}
+    /// Mutable only because the C API takes it so.
+    static mut TYPE_INFO: sys::PJRT_FFI_Type_Info =
+        sys::PJRT_FFI_Type_Info { deleter: Some(keep), serialize: None, deserialize: None };
     const TYPE_NAME: &str = "exla.run";
 
     let register = || {
@@ -80,10 +83,7 @@ pub(crate) fn register(plugin: Plugin, platform: &str) -> Result<()> {
             type_name: TYPE_NAME.as_ptr().cast(),
             type_name_size: TYPE_NAME.len(),
             type_id: CONTEXT_TYPE,
-            type_info: Box::leak(Box::new(sys::PJRT_FFI_Type_Info {
-                deleter: Some(keep),
-                ..Default::default()
-            })),
+            type_info: &raw mut TYPE_INFO,
             ..Default::default()
         };
         // SAFETY: the name and the type's description live for good.
