@@ -8,7 +8,6 @@ use crate::{Complex32, Complex64, ElementType, F8E4M3Fn, F8E5M2, Result, bf16, f
 
 /// One element, widened without loss.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum Scalar {
     /// A `pred`.
     Bool(bool),
