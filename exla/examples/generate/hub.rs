@@ -9,7 +9,7 @@ use exla::files::AtomicFile;
 use indicatif::{ProgressBar, ProgressStyle};
 
 pub fn file(model: &str, name: &str) -> Result<PathBuf> {
-    if Path::new(model).is_dir() {
+    if Path::new(model).exists() || model.starts_with(['/', '.', '~']) {
         return Ok(Path::new(model).join(name).canonicalize()?);
     }
     let models = etcetera::choose_base_strategy()?.cache_dir().join("exla/models");
