@@ -218,11 +218,12 @@ fn stress(client: &Client) -> Outcome {
     println!("{} actions", first + phase(1, 0.7));
     // The allowance is for the allocator's arenas, and for watchdogs that are still ending.
     before.assert_flat(96, 8);
-    assert!(
-        !client.device().is_cpu()
-            || world.client.device().memory_usage().bytes_in_use
-                == world.identity.spec().byte_size()
-    );
+    // Our threads let go of their last buffers a moment later. A leak ends in the watchdog.
+    let _watchdog = watchdog(Duration::from_secs(30));
+    let in_use = || world.client.device().memory_usage().bytes_in_use;
+    while client.device().is_cpu() && in_use() != world.identity.spec().byte_size() {
+        thread::sleep(Duration::from_millis(1));
+    }
     Ok(())
 }
 
