@@ -5,7 +5,6 @@ use std::path::Path;
 
 use anyhow::Result;
 use exla::{Client, Delivery, DiskCache, Parameter, Pinned, Program, Signature, Typespec};
-use exla_core::program::{Site, StreamSite};
 
 use crate::load::{self, Content, Source};
 
@@ -47,12 +46,7 @@ fn interface(program: &Program, signature: &Signature, hooks: &[String]) -> Vec<
         format!("replicas: {}", program.replicas()),
         format!("partitions: {}", program.partitions()),
     ];
-    if let [
-        ..,
-        Site::Stream(StreamSite::Input(inputs)),
-        Site::Stream(StreamSite::Output(outputs)),
-    ] = program.flags().sites()
-    {
+    if let Some((inputs, outputs)) = program.flags().stream_feeds() {
         let (state, constants) = signature.parameters.split_at(signature.results.len());
         text.extend(section("stream inputs", inputs.iter().map(parameter)));
         text.extend(section("stream outputs", outputs.iter().map(Typespec::to_string)));

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use exla_core::container::{Flat, Structure};
-use exla_core::program::{Parameter, Site, StreamSite};
+use exla_core::program::Parameter;
 use exla_core::{
     Arguments, Buffer, Client, Container, Error, Executable, Program, Result, Tensor, Typespec,
 };
@@ -112,10 +112,9 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Step<O, A> {
 
 /// The inputs and outputs that a loop's flag table records.
 pub(crate) fn feeds(executable: &Executable) -> Result<(&[Parameter], &[Typespec])> {
-    match executable.program().flags().sites() {
-        [.., Site::Stream(StreamSite::Input(inputs)), Site::Stream(StreamSite::Output(outputs))] => Ok((inputs, outputs)),
-        _ => Err(Error::Program("this executable is no stream's loop; make one with `exla compile --stream` or `Step::executable`".into())),
-    }
+    executable.program().flags().stream_feeds().ok_or_else(|| {
+        Error::Program("this executable is no stream's loop; make one with `exla compile --stream` or `Step::executable`".into())
+    })
 }
 
 impl<O, A> Clone for Step<O, A> {

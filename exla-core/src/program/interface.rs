@@ -94,9 +94,8 @@ impl Signature {
     }
 
     pub(crate) fn has_operands_of(&self, main: &Self) -> bool {
-        let unnamed = |spec: &Typespec| Typespec::new(spec.element(), spec.dims());
-        let essence = |parameter: &Parameter| (unnamed(&parameter.spec), parameter.donatable);
-        self.results.iter().map(unnamed).eq(main.results.iter().map(unnamed))
+        let essence = |parameter: &Parameter| (parameter.spec.unnamed(), parameter.donatable);
+        self.results.iter().map(Typespec::unnamed).eq(main.results.iter().map(Typespec::unnamed))
             && self.operands().map(essence).eq(main.operands().map(essence))
     }
 }
@@ -127,6 +126,17 @@ impl FlagTable {
         )?;
         self.0.push(site);
         Ok(self.0.len() as u16)
+    }
+
+    /// The inputs and outputs of a stream's loop, whose sites come last. Other programs have none.
+    pub fn stream_feeds(&self) -> Option<(&[Parameter], &[Typespec])> {
+        use StreamSite::{Input, Output};
+        match self.sites() {
+            [.., Site::Stream(Input(inputs)), Site::Stream(Output(outputs))] => {
+                Some((inputs, outputs))
+            }
+            _ => None,
+        }
     }
 
     /// The sites, from flag 1 on.

@@ -81,9 +81,14 @@ impl Typespec {
             }
         }
         if names.iter().all(String::is_empty) {
-            return Ok(Self::new(self.element, self.dims()));
+            return Ok(self.unnamed());
         }
         Ok(Self { rest: Some(Arc::new(Rest { dims: self.dims().into(), names })), ..self })
+    }
+
+    #[doc(hidden)]
+    pub fn unnamed(&self) -> Self {
+        Self::new(self.element, self.dims())
     }
 
     /// The same shape and names, with another element type.

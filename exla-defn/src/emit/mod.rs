@@ -28,7 +28,7 @@ pub(crate) fn module(
     let shardings = Shardings::of(graph);
     let mut free_results: HashMap<Typespec, Vec<usize>> = HashMap::new();
     for (position, spec) in graph.result_specs().enumerate().collect::<Vec<_>>().into_iter().rev() {
-        free_results.entry(unnamed(spec)).or_default().push(position);
+        free_results.entry(spec.unnamed()).or_default().push(position);
     }
 
     let mut arguments = Vec::new();
@@ -42,7 +42,7 @@ pub(crate) fn module(
             // Which result has the same shards is for the compiler to find out.
             attributes.push("jax.buffer_donor = true".into());
         } else if parameter.donatable {
-            let result = free_results.get_mut(&unnamed(&parameter.spec)).and_then(Vec::pop);
+            let result = free_results.get_mut(&parameter.spec.unnamed()).and_then(Vec::pop);
             parameter.donatable = result.is_some();
             attributes
                 .extend(result.map(|position| format!("tf.aliasing_output = {position} : i32")));
@@ -197,8 +197,4 @@ impl<'a> Shardings<'a> {
 
 fn braces(attributes: &[String]) -> String {
     if attributes.is_empty() { String::new() } else { format!(" {{{}}}", attributes.join(", ")) }
-}
-
-fn unnamed(spec: &Typespec) -> Typespec {
-    Typespec::new(spec.element(), spec.dims())
 }
