@@ -9,8 +9,8 @@ use std::ops::Range;
 use half::bf16;
 
 use crate::product::{Block, Output, pieces};
+use crate::softmax::{Exponentiate, Shares};
 use crate::stored::{Matrix, Stored};
-use crate::vectors::{MOST_LANES, Vector, VectorWork};
 use crate::{Instructions, Layout, Threads};
 
 /// The keys whose scores exist at once.
@@ -217,13 +217,6 @@ struct PartialSum {
     mixed: Vec<f32>,
 }
 
-/// A key's share is `exp(score - peak)`, and the shares add up to `total`.
-#[derive(Clone, Copy)]
-struct Shares {
-    peak: f32,
-    total: f32,
-}
-
 impl<T: Stored> Attention<'_, T> {
     /// The queries for each key head.
     fn group(&self) -> usize {
@@ -346,38 +339,5 @@ impl PartialSum {
                 *ours = *ours * our_factor + theirs * their_factor;
             }
         }
-    }
-}
-
-/// Turns one query's scores into shares, and appends their peak and total to `shares`.
-struct Exponentiate<'a> {
-    scores: &'a mut [f32],
-    shares: &'a mut Vec<Shares>,
-}
-
-impl VectorWork for Exponentiate<'_> {
-    #[inline(always)]
-    fn run<V: Vector, const ACROSS: usize>(self, simd: V::Simd) {
-        let in_vectors = self.scores.len() - self.scores.len() % V::LEN;
-        let (body, tail) = self.scores.split_at_mut(in_vectors);
-        let mut padded = [f32::NEG_INFINITY; MOST_LANES];
-        padded[..tail.len()].copy_from_slice(tail);
-        let last = V::from_slice(simd, &padded[..V::LEN]);
-
-        // The peak stays finite, so that a query that sees no key here has shares of 0 and not NaN.
-        let mut peaks = last.max(f32::MIN);
-        for scores in body.chunks_exact(V::LEN) {
-            peaks = peaks.max(V::from_slice(simd, scores));
-        }
-        let peak = peaks.reduce_max();
-
-        let mut totals = (last - peak).exp();
-        tail.copy_from_slice(&totals.as_slice()[..tail.len()]);
-        for scores in body.chunks_exact_mut(V::LEN) {
-            let shares = (V::from_slice(simd, scores) - peak).exp();
-            shares.store_slice(scores);
-            totals += shares;
-        }
-        self.shares.push(Shares { peak, total: totals.reduce_sum() });
     }
 }

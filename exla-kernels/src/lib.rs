@@ -5,9 +5,12 @@
 //! Sizes that do not fit each other are a panic. Most programs want the `exla` crate.
 
 mod argmax;
+mod attend_all;
 mod attention;
 mod product;
 mod quantize;
+mod rowwise;
+mod softmax;
 mod stored;
 #[cfg(test)]
 mod tests;
@@ -15,8 +18,10 @@ mod threads;
 mod vectors;
 
 pub use argmax::argmax;
+pub use attend_all::{AttendAll, Heads};
 pub use attention::{AttentionShape, Cache, Place, attend, attend_rows};
-pub use product::{Layout, ProductShape, Weights, multiply, multiply_bf16};
+pub use product::{Layout, ProductShape, Weights, multiply, multiply_and_add, multiply_bf16};
 pub use quantize::{BLOCK, NotFinite, quantize_row};
+pub use rowwise::{add_bias, gelu, layer_norm};
 pub use threads::Threads;
 pub use vectors::Instructions;

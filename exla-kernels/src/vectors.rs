@@ -165,6 +165,14 @@ impl<S: Simd> Vector for f32x16<S> {
     type Simd = S;
 }
 
+/// Fewer numbers than a vector has, and then the filler.
+#[inline(always)]
+pub(crate) fn padded<V: Vector>(simd: V::Simd, tail: &[f32], filler: f32) -> V {
+    let mut lanes = [filler; MOST_LANES];
+    lanes[..tail.len()].copy_from_slice(tail);
+    V::from_slice(simd, &lanes[..V::LEN])
+}
+
 /// Asks for the cache line at any address, which need not be valid.
 #[inline(always)]
 pub(crate) fn prefetch(address: *const u8) {

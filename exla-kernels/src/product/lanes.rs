@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::{Output, pieces};
 use crate::stored::{Matrix, Stored, load};
 use crate::vectors::{CACHE_LINE, MOST_LANES, Vector, VectorWork, prefetch};
-use crate::{BLOCK, Instructions};
+use crate::{BLOCK, Instructions, Threads};
 
 /// The rows that lie side by side, in one vector or several.
 const GROUP: usize = MOST_LANES;
@@ -42,17 +42,21 @@ pub(super) struct LaneBlock<'a, T> {
     pub y: Output<'a>,
 }
 
-/// Fills the groups of a [`SideBySide`].
+/// Fills one group of a [`SideBySide`] with these rows.
 struct Transposition<'a> {
     x: Matrix<'a, f32>,
-    groups: &'a mut [Vec<Lanes>],
+    group: &'a mut [Lanes],
 }
 
 impl SideBySide {
-    pub fn new(x: Matrix<'_, f32>, instructions: Instructions) -> Self {
-        let count = x.values.len().div_ceil(GROUP * x.width);
-        let mut groups = vec![vec![Lanes::default(); x.width.next_multiple_of(STRIDE)]; count];
-        instructions.run(Transposition { x, groups: &mut groups });
+    pub fn new(x: Matrix<'_, f32>, instructions: Instructions, threads: Threads) -> Self {
+        let rows = x.values.len() / x.width;
+        let mut groups = vec![Vec::new(); rows.div_ceil(GROUP)];
+        threads.for_each_chunk(&mut groups, 1, |number, one| {
+            let x = x.rows(number * GROUP, GROUP.min(rows - number * GROUP));
+            one[0].resize(x.width.next_multiple_of(STRIDE), Lanes::default());
+            instructions.run(Transposition { x, group: &mut one[0] });
+        });
         Self { groups }
     }
 }
@@ -61,10 +65,10 @@ impl VectorWork for Transposition<'_> {
     #[inline(always)]
     fn run<V: Vector, const ACROSS: usize>(self, simd: V::Simd) {
         let Matrix { values, width, .. } = self.x;
+        let group = self.group;
         let in_squares = width - width % V::LEN;
         for (number, rows) in values.chunks(V::LEN * width).enumerate() {
-            let group = &mut self.groups[number * V::LEN / GROUP];
-            let first_lane = number * V::LEN % GROUP;
+            let first_lane = number * V::LEN;
             for first in (0..in_squares).step_by(V::LEN) {
                 let mut square = [V::splat(simd, 0.0); MOST_LANES];
                 for (vector, row) in square.iter_mut().zip(rows.chunks_exact(width)) {
@@ -102,13 +106,21 @@ impl<T: Stored> VectorWork for LaneBlock<'_, T> {
                         &mut target[..inputs.len()],
                     );
                 }
-                for (x, sums) in self.x.groups.iter().zip(&mut sums) {
+                let x_of = |group: usize| &self.x.groups[group][inputs.clone()];
+                // AVX-512 has the registers for two groups, which then share each weight's load.
+                let in_pairs = if V::LEN == GROUP { sums.len() / 2 * 2 } else { 0 };
+                let (pairs, singles) = sums.split_at_mut(in_pairs);
+                for (number, [first, second]) in pairs.as_chunks_mut().0.iter_mut().enumerate() {
+                    let x = [x_of(2 * number), x_of(2 * number + 1)];
+                    add_products::<V, T, 2>(simd, [first, second], x, &panel.0, &mut ahead);
+                }
+                for (group, sums) in (in_pairs..).zip(singles) {
                     // A narrower vector takes more of them for a group, and so fewer columns at once.
                     let at_once = TILE_COLUMNS * V::LEN / GROUP;
                     for (sums, weights) in
                         sums.chunks_exact_mut(at_once).zip(panel.0.chunks_exact(at_once))
                     {
-                        add_products::<V, T>(simd, sums, &x[inputs.clone()], weights, &mut ahead);
+                        add_products::<V, T, 1>(simd, [sums], [x_of(group)], weights, &mut ahead);
                     }
                 }
             }
@@ -149,39 +161,47 @@ fn widen<V: Vector, T: Stored>(
     }
 }
 
-/// Adds to the totals of some columns, which make [`TILE_COLUMNS`] vectors. Meanwhile it asks for
-/// the memory that lies `ahead`, at the pace at which a tile is used up.
+/// Adds to the totals of some columns, which make [`TILE_COLUMNS`] vectors for each group. Meanwhile
+/// it asks for the memory that lies `ahead`, at the pace at which a tile is used up.
 #[inline(always)]
-fn add_products<V: Vector, T: Stored>(
+fn add_products<V: Vector, T: Stored, const GROUPS: usize>(
     simd: V::Simd,
-    totals: &mut [Lanes],
-    x: &[Lanes],
+    totals: [&mut [Lanes]; GROUPS],
+    x: [&[Lanes]; GROUPS],
     weights: &[[f32; DEPTH]],
     ahead: &mut Range<*const u8>,
 ) {
     let vectors = GROUP / V::LEN;
     let columns = TILE_COLUMNS / vectors;
-    let (totals, weights) = (&mut totals[..columns], &weights[..columns]);
-    let mut sums = [V::splat(simd, 0.0); TILE_COLUMNS];
-    for (x, stride) in x.as_chunks::<STRIDE>().0.iter().zip(0..DEPTH / STRIDE) {
+    let weights = &weights[..columns];
+    let strides = (x[0].len() / STRIDE).min(DEPTH / STRIDE);
+    let x = x.map(|x| &x.as_chunks::<STRIDE>().0[..strides]);
+    let mut sums = [[V::splat(simd, 0.0); TILE_COLUMNS]; GROUPS];
+    for stride in 0..strides {
         if ahead.start < ahead.end {
             for _ in 0..(STRIDE * columns * size_of::<T>()).div_ceil(CACHE_LINE) {
                 prefetch(ahead.start);
                 ahead.start = ahead.start.wrapping_add(CACHE_LINE);
             }
         }
-        for (step, x) in x.iter().enumerate() {
+        for step in 0..STRIDE {
             for column in 0..columns {
                 let weight = V::splat(simd, weights[column][stride * STRIDE + step]);
-                for part in 0..vectors {
-                    let sum = &mut sums[column * vectors + part];
-                    *sum = weight.fused(load(simd, &x.0[part * V::LEN..]), *sum);
+                for group in 0..GROUPS {
+                    for part in 0..vectors {
+                        let x = load(simd, &x[group][stride][step].0[part * V::LEN..]);
+                        let sum = &mut sums[group][column * vectors + part];
+                        *sum = weight.fused(x, *sum);
+                    }
                 }
             }
         }
     }
-    for (number, sum) in sums.into_iter().enumerate() {
-        let total = &mut totals[number / vectors].0[number % vectors * V::LEN..][..V::LEN];
-        (sum + V::from_slice(simd, total)).store_slice(total);
+    for (sums, totals) in sums.into_iter().zip(totals) {
+        let totals = &mut totals[..columns];
+        for (number, sum) in sums.into_iter().enumerate() {
+            let total = &mut totals[number / vectors].0[number % vectors * V::LEN..][..V::LEN];
+            (sum + V::from_slice(simd, total)).store_slice(total);
+        }
     }
 }

@@ -82,11 +82,25 @@ pub fn multiply(
     instructions: Instructions,
     threads: Threads,
 ) {
+    multiply_and_add(x, weights, &[], y, shape, instructions, threads);
+}
+
+/// Like [`multiply`], and adds `bias` to each row while that is in the cache. An empty one is none.
+pub fn multiply_and_add(
+    x: &[f32],
+    weights: Weights<'_>,
+    bias: &[f32],
+    y: &mut [f32],
+    shape: ProductShape,
+    instructions: Instructions,
+    threads: Threads,
+) {
     let ProductShape { batch, rows, inputs, outputs, layout } = shape;
+    assert!(bias.is_empty() || bias.len() == outputs, "the length of the bias");
     assert_eq!(Some(x.len()), count([batch, rows, inputs]), "the length of x");
     assert_eq!(Some(y.len()), count([batch, rows, outputs]), "the length of y");
     let width = if layout == Layout::OutIn { inputs } else { outputs };
-    let job = Multiplication { x, y, shape, instructions, threads };
+    let job = Multiplication { x, bias, y, shape, instructions, threads };
     match weights {
         Weights::F32(values) => job.run(Matrix::new(values, width)),
         Weights::Bf16(values) => job.run(Matrix::new(values, width)),
@@ -124,6 +138,7 @@ fn count(sizes: [usize; 3]) -> Option<usize> {
 
 struct Multiplication<'a> {
     x: &'a [f32],
+    bias: &'a [f32],
     y: &'a mut [f32],
     shape: ProductShape,
     instructions: Instructions,
@@ -150,6 +165,7 @@ impl Multiplication<'_> {
             let x = &self.x[entry * rows * inputs..][..rows * inputs];
             let job = Multiplication {
                 x,
+                bias: self.bias,
                 y,
                 shape: self.shape,
                 instructions: self.instructions,
@@ -179,23 +195,26 @@ impl Multiplication<'_> {
             _ => TASK_COLUMNS,
         };
         let output = Output::new(self.y, rows, outputs);
-        output.for_each_block(threads, [TASK_ROWS, task_columns], |rows, columns, y| {
+        output.for_each_block(threads, [TASK_ROWS, task_columns], |rows, columns, mut y| {
             let x = Matrix::new(&self.x[rows.start * inputs..rows.end * inputs], inputs);
-            Block { x, weights, layout, columns, y }.compute(self.instructions);
+            let bias = self.bias.get(columns.clone());
+            Block { x, weights, layout, columns, y: y.borrow() }.compute(self.instructions);
+            y.add_to_rows(bias);
         });
     }
 
     fn run_in_lanes<T: Stored>(self, weights: Matrix<'_, T>, threads: Threads) {
         let ProductShape { rows, inputs, outputs, .. } = self.shape;
-        let x = &SideBySide::new(Matrix::new(self.x, inputs), self.instructions);
+        let x = &SideBySide::new(Matrix::new(self.x, inputs), self.instructions, threads);
         let task_columns =
             outputs.div_ceil(6 * threads.count()).min(512).next_multiple_of(TILE_COLUMNS);
         Output::new(self.y, rows, outputs).for_each_block(
             threads,
             [rows, task_columns],
-            |_, columns, y| {
+            |_, columns, mut y| {
                 let weights = weights.rows(columns.start, columns.len());
-                self.instructions.run(LaneBlock { x, weights, y });
+                self.instructions.run(LaneBlock { x, weights, y: y.borrow() });
+                y.add_to_rows(self.bias.get(columns));
             },
         );
     }

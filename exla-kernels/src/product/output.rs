@@ -36,6 +36,18 @@ impl<'a> Output<'a> {
         unsafe { std::slice::from_raw_parts_mut(self.start.add(row * self.stride), self.columns) }
     }
 
+    /// The same rectangle, for a shorter time.
+    pub fn borrow(&mut self) -> Output<'_> {
+        Output { borrowed: PhantomData, ..*self }
+    }
+
+    pub fn add_to_rows(&mut self, bias: Option<&[f32]>) {
+        let Some(bias) = bias else { return };
+        for row in 0..self.rows {
+            self.row(row).iter_mut().zip(bias).for_each(|(y, bias)| *y += bias);
+        }
+    }
+
     /// Cuts it into blocks of at most this height and width, and gives each to `task` with its place.
     pub fn for_each_block(
         self,

@@ -2,8 +2,10 @@
 //! that this machine can run.
 
 mod argmax;
+mod attend_all;
 mod attention;
 mod product;
+mod rowwise;
 mod threads;
 
 use std::io::Write;

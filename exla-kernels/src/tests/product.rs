@@ -6,7 +6,7 @@ use super::{every_set, numbers, seeded};
 use crate::stored::Stored;
 use crate::{
     BLOCK, Instructions, Layout, NotFinite, ProductShape, Threads, Weights, multiply,
-    multiply_bf16, quantize_row,
+    multiply_and_add, multiply_bf16, quantize_row,
 };
 
 /// `exact` is what the weights stand for.
@@ -34,6 +34,12 @@ fn check(x: &[f32], weights: Weights<'_>, exact: &[f32], shape: ProductShape) {
             assert!((f64::from(*found) - sum).abs() <= 1e-6 * magnitude, "{found} {sum} {context}");
         }
         assert_eq!(alone, shared, "{context}");
+
+        let bias: Vec<f32> = (0..shape.outputs).map(|column| column as f32).collect();
+        let mut biased = vec![f32::NAN; alone.len()];
+        multiply_and_add(x, weights, &bias, &mut biased, shape, instructions, Threads::all());
+        let sums = alone.iter().zip(bias.iter().cycle()).map(|(y, bias)| y + bias);
+        assert_eq!(biased, Vec::from_iter(sums), "{context}");
     }
 }
 
