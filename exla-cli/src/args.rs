@@ -13,11 +13,20 @@ use clap::{Arg, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueE
     after_help = "Example:\n  echo 1 | exla stream step.mlir --const weights.safetensors"
 )]
 pub struct Arguments {
+    #[command(flatten)]
+    pub backend: Backend,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Args, Clone)]
+pub struct Backend {
     /// The plugin to run on [default: cpu]
     #[arg(long, global = true, env = "EXLA_PLUGIN", value_name = "cpu|cuda|PATH")]
     pub plugin: Option<OsString>,
-    #[command(subcommand)]
-    pub command: Command,
+    /// Let a GPU round the factors of f32 products to 11 bits, which is faster
+    #[arg(long, global = true)]
+    pub tf32: bool,
 }
 
 #[derive(Subcommand)]
@@ -32,6 +41,12 @@ pub enum Command {
         after_help = "Example:\n  seq 10 | exla stream sum.mlir --state sum.npz --save-state sum.npz"
     )]
     Stream(Stream),
+    /// Serve a model over HTTP, with the Open Inference Protocol
+    #[cfg(feature = "serve")]
+    #[command(
+        after_help = "Examples:\n  exla serve minilm/*.mlir --inputs 2 --const minilm/model.safetensors --pad 1\n  exla serve step.mlir --stream --const weights.safetensors"
+    )]
+    Serve(Box<crate::serve::Serve>),
     /// Compile a program to a dump, which loads without compiling
     #[command(
         after_help = "Examples:\n  exla compile mlp.mlir --output mlp.exla\n  exla compile step.mlir --stream --output s3://bucket/step.exla"
@@ -112,7 +127,7 @@ pub struct Compile {
     pub counts: Counts,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Counts {
     /// How many of the step's first arguments are inputs [default: 1]
     #[arg(long, value_name = "N")]
@@ -160,18 +175,29 @@ impl Arguments {
     pub fn read() -> Self {
         // An option takes several files, as from a glob, only if one each does not fit: in
         // `--input x.npy program.mlir`, the second file is the program.
-        Self::try_parse().unwrap_or_else(|_| {
-            let several = |files: Arg| files.num_args(1..);
-            let command = Self::command()
-                .mut_subcommand("run", |run| run.mut_arg("inputs", several))
-                .mut_subcommand("stream", |stream| {
-                    stream.mut_arg("state", several).mut_arg("constants", several)
-                })
-                .mut_subcommand("plugin", |plugin| {
-                    plugin.mut_subcommand("install", |install| install.mut_arg("wheels", several))
-                });
-            Self::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
-        })
+        let greedy = Self::with_several_files().try_get_matches();
+        let greedy = greedy.and_then(|matches| Self::from_arg_matches(&matches));
+        match (Self::try_parse(), greedy) {
+            // One each always fits `serve`, which would take the other files for more programs.
+            #[cfg(feature = "serve")]
+            (_, Ok(arguments @ Self { command: Command::Serve(_), .. })) => arguments,
+            (Ok(arguments), _) | (_, Ok(arguments)) => arguments,
+            (Err(_), Err(error)) => error.exit(),
+        }
+    }
+
+    fn with_several_files() -> clap::Command {
+        let several = |files: Arg| files.num_args(1..);
+        let with_state = |command: clap::Command| {
+            command.mut_arg("state", several).mut_arg("constants", several)
+        };
+        let command = Self::command()
+            .mut_subcommand("run", |run| run.mut_arg("inputs", several))
+            .mut_subcommand("stream", with_state)
+            .mut_subcommand("plugin", |plugin| {
+                plugin.mut_subcommand("install", |install| install.mut_arg("wheels", several))
+            });
+        if cfg!(feature = "serve") { command.mut_subcommand("serve", with_state) } else { command }
     }
 }
 

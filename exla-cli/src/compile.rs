@@ -1,16 +1,14 @@
 //! `exla compile`.
 
-use std::ffi::OsStr;
-
 use anyhow::Result;
 use exla::Hooks;
 
-use crate::args::Compile;
+use crate::args::{Backend, Compile};
 use crate::load::{self, ProgramFile, ProgramOrDump};
 use crate::overwrite;
 
 /// Returns what to print: the reference, if the dump went to a store.
-pub fn compile(plugin: &OsStr, options: &Compile) -> Result<String> {
+pub fn compile(backend: &Backend, options: &Compile) -> Result<String> {
     let source = ProgramFile::read(&options.program)?;
     let url = load::url(&options.output)?;
     // A dump may be compiled again in place, for this machine.
@@ -18,7 +16,7 @@ pub fn compile(plugin: &OsStr, options: &Compile) -> Result<String> {
         let program = ("PROGRAM", std::slice::from_ref(&options.program));
         overwrite::check("--output", Some(&options.output), &[program])?;
     }
-    let client = load::client(plugin)?;
+    let client = load::client(backend)?;
     let executable = match options.stream {
         true => source.step(&client, &options.counts)?.executable(Hooks::new())?,
         false => source.executable(&client)?,

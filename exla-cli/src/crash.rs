@@ -16,10 +16,13 @@ const SIGNALS: [(c_int, &str); 6] = [
 /// Written beforehand, because a signal handler may not allocate.
 static MESSAGES: OnceLock<[(c_int, String); SIGNALS.len()]> = OnceLock::new();
 
-pub fn blame(program: &Path) {
+/// The first call names the suspects.
+pub fn blame(programs: &[impl AsRef<Path>]) {
+    let names: Vec<_> = programs.iter().map(|path| path.as_ref().to_string_lossy()).collect();
+    let suspects = names.join(" or ");
     let message = |(signal, name)| {
         let advice = "the program is malformed, or meets a fault of XLA's";
-        (signal, format!("error: {}: the plugin crashed ({name}); {advice}\n", program.display()))
+        (signal, format!("error: {suspects}: the plugin crashed ({name}); {advice}\n"))
     };
     MESSAGES.get_or_init(|| SIGNALS.map(message));
     for (signal, _) in SIGNALS {

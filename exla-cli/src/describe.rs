@@ -1,6 +1,5 @@
 //! The texts of `inspect`, `devices`, `plugin list` and `cache info`.
 
-use std::ffi::OsStr;
 use std::path::Path;
 
 use anyhow::Result;
@@ -8,15 +7,16 @@ use exla::{
     Client, Delivery, DiskCache, Parameter, Pinned, Program, Signature, StreamSignature, Typespec,
 };
 
+use crate::args::Backend;
 use crate::load::{self, ProgramFile, ProgramOrDump};
 
-pub fn program(plugin: &OsStr, path: &Path) -> Result<String> {
+pub fn program(backend: &Backend, path: &Path) -> Result<String> {
     let source = ProgramFile::read(path)?;
     Ok(lines(match &source.content {
         ProgramOrDump::Dump(_, dump) => {
             let target = &dump.target;
             let model: Vec<_> = target.hardware.split("; ").take(2).collect();
-            let about = vec![
+            let mut about = vec![
                 format!("format: dump, version {}", dump.version),
                 format!(
                     "compiled for: {}, plugin {}, device {}",
@@ -24,6 +24,10 @@ pub fn program(plugin: &OsStr, path: &Path) -> Result<String> {
                 ),
                 format!("hardware: {}", model.join(", ")),
             ];
+            about.extend(
+                target.libraries.iter().map(|(name, version)| format!("{name}: {version}")),
+            );
+            about.extend(target.tf32.then(|| "f32 products: TF32".into()));
             [about, interface(&dump.program, &dump.signature, &dump.hooks)].concat()
         }
         ProgramOrDump::Program(program) => {
@@ -34,7 +38,7 @@ pub fn program(plugin: &OsStr, path: &Path) -> Result<String> {
             let interface = match program.signature() {
                 Some(signature) => interface(program, signature, &program.hook_names()),
                 None => {
-                    let compiled = source.executable(&load::client(plugin)?)?;
+                    let compiled = source.executable(&load::client(backend)?)?;
                     interface(program, compiled.signature(), compiled.hook_names())
                 }
             };

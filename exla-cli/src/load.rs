@@ -1,15 +1,27 @@
 //! Starts the client, and reads programs from files and stores.
 
-use std::ffi::OsStr;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use exla::{Client, DiskCache, DumpInfo, Executable, Plugin, Program, Step};
+use exla::{Client, DiskCache, DumpInfo, Executable, Hooks, Plugin, Program, Step};
 
-use crate::args::Counts;
+use crate::args::{Backend, Counts};
 
-pub fn client(plugin: &OsStr) -> Result<Client> {
-    let builder = Client::builder(Plugin::named(plugin)?).disk_cache(DiskCache::from_env()?);
+/// The devices that a CPU plugin shows unless it is asked for more.
+const CPU_DEVICES: usize = 4;
+
+pub fn client(backend: &Backend) -> Result<Client> {
+    client_with_devices(backend, 1)
+}
+
+/// A CPU plugin then has at least this many.
+pub fn client_with_devices(backend: &Backend, devices: usize) -> Result<Client> {
+    let name = backend.plugin.as_deref().filter(|name| !name.is_empty());
+    let plugin = Plugin::named(name.unwrap_or("cpu".as_ref()))?;
+    let mut builder = Client::builder(plugin).disk_cache(DiskCache::from_env()?);
+    if devices > CPU_DEVICES {
+        builder = builder.cpu_devices(devices);
+    }
     #[cfg(feature = "store")]
     let builder = match std::env::var("EXLA_SHARED_CACHE") {
         Ok(location) if !location.is_empty() => {
@@ -17,7 +29,9 @@ pub fn client(plugin: &OsStr) -> Result<Client> {
         }
         _ => builder,
     };
-    Ok(builder.build()?)
+    let client = builder.build()?;
+    // Without the flag, a dump keeps what it was compiled with.
+    Ok(if backend.tf32 { client.with_tf32(true) } else { client })
 }
 
 /// A program that has been read and checked, which needs no plugin.
@@ -33,7 +47,7 @@ pub enum ProgramOrDump {
 
 impl<'a> ProgramFile<'a> {
     pub fn read(path: &'a Path) -> Result<Self> {
-        crate::crash::blame(path);
+        crate::crash::blame(&[path]);
         let bytes = match url(path)? {
             #[cfg(feature = "store")]
             Some(url) => exla::store::Store::download(url)?,
@@ -54,6 +68,15 @@ impl<'a> ProgramFile<'a> {
         })
     }
 
+    /// Refuses a stream's loop, with this advice.
+    pub fn function(&self, client: &Client, advice: &str) -> Result<Executable> {
+        let executable = self.executable(client)?;
+        if Step::from_executable(executable.clone()).is_ok() {
+            bail!("{}: this dump was made with --stream; {advice}", self.path.display());
+        }
+        Ok(executable)
+    }
+
     pub fn step(&self, client: &Client, Counts { inputs, outputs }: &Counts) -> Result<Step> {
         if let ProgramOrDump::Program(program) = &self.content {
             return self.named(Step::compile(
@@ -64,9 +87,11 @@ impl<'a> ProgramFile<'a> {
             ));
         }
         let step = self.named(Step::from_executable(self.executable(client)?))?;
-        for (flag, given, fixed) in
+        let replicas = step.executable(Hooks::new())?.program().replicas();
+        for (flag, given, of_all) in
             [("inputs", inputs, step.inputs()?.len()), ("outputs", outputs, step.outputs()?.len())]
         {
+            let fixed = of_all / replicas;
             if let Some(given) = given.filter(|given| *given != fixed) {
                 bail!(
                     "{}: the dump was compiled with --{flag} {fixed}, not {given}",

@@ -10,8 +10,11 @@ mod json;
 mod load;
 mod overwrite;
 mod printer;
+mod replicas;
 mod report;
 mod run;
+#[cfg(feature = "serve")]
+mod serve;
 mod stream;
 
 use std::io::Write;
@@ -39,14 +42,17 @@ fn main() -> ExitCode {
 
 fn execute(arguments: &Arguments) -> Result<ExitCode> {
     interrupt::install()?;
-    let plugin =
-        arguments.plugin.as_deref().filter(|name| !name.is_empty()).unwrap_or("cpu".as_ref());
+    let backend = &arguments.backend;
     let text = match &arguments.command {
-        Command::Stream(options) => return stream::stream(plugin, options),
-        Command::Run(options) => return run::run(plugin, options).map(|()| ExitCode::SUCCESS),
-        Command::Compile(options) => compile::compile(plugin, options)?,
-        Command::Inspect { program } => describe::program(plugin, program)?,
-        Command::Devices => describe::devices(&load::client(plugin)?),
+        Command::Stream(options) => return stream::stream(backend, options),
+        Command::Run(options) => return run::run(backend, options).map(|()| ExitCode::SUCCESS),
+        #[cfg(feature = "serve")]
+        Command::Serve(options) => {
+            return serve::serve(backend, options).map(|()| ExitCode::SUCCESS);
+        }
+        Command::Compile(options) => compile::compile(backend, options)?,
+        Command::Inspect { program } => describe::program(backend, program)?,
+        Command::Devices => describe::devices(&load::client(backend)?),
         Command::Plugin(Plugins::List) => describe::plugins(),
         Command::Plugin(Plugins::Install { name, wheels }) => {
             format!("{}\n", name.pinned().install(wheels)?.display())

@@ -1,29 +1,25 @@
 //! `exla run`.
 
-use std::ffi::OsStr;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use exla::Run as _;
 use exla::files::{TensorWriter, load_group};
 use exla::prelude::*;
 
-use crate::args::Run;
+use crate::args::{Backend, Run};
 use crate::hook_log::HookLog;
 use crate::load::{self, ProgramFile};
 use crate::{interrupt, json, overwrite, report};
 
-pub fn run(plugin: &OsStr, options: &Run) -> Result<()> {
+pub fn run(backend: &Backend, options: &Run) -> Result<()> {
     let program = ("PROGRAM", std::slice::from_ref(&options.program));
     overwrite::check("--output", options.output.as_deref(), &[program])?;
     let others = [program, ("--input", &options.inputs), ("--output", options.output.as_slice())];
     overwrite::check("--hooks", options.hooks.as_deref(), &others)?;
     let source = ProgramFile::read(&options.program)?;
-    let executable = source.executable(&load::client(plugin)?)?;
-    if Step::from_executable(executable.clone()).is_ok() {
-        bail!("{}: this dump was made with --stream; use `exla stream`", options.program.display());
-    }
+    let executable = source.function(&load::client(backend)?, "use `exla stream`")?;
     // Replicas take their arguments, and give their results, one after another.
     let signature = executable.signature();
     let replicas = executable.program().replicas();
@@ -32,7 +28,7 @@ pub fn run(plugin: &OsStr, options: &Run) -> Result<()> {
     let writer =
         options.output.as_deref().map(|path| positional_writer(path, results)).transpose()?;
     if writer.is_none() {
-        source.named(signature.results.iter().try_for_each(json::check_printable))?;
+        source.named(signature.results.iter().try_for_each(exla::json::check_writable))?;
     }
     let arguments = load_group(&options.inputs, &parameters, "argument")?;
 

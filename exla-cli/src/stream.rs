@@ -1,25 +1,26 @@
 //! `exla stream`. One thread reads and parses, one prints, and this one sends, so that neither a
 //! silent input nor a slow reader keeps an output or Ctrl-C waiting.
 
-use std::ffi::OsStr;
 use std::io::{BufRead, Read};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use crossbeam::channel::{self, select_biased};
-use exla::files::load_group;
+use exla::files::{TensorWriter, load_group};
 use exla::prelude::*;
-use exla::{Error, Parameter, Sender};
+use exla::{Argument, Error, Parameter, Sender};
 
+use crate::args::Backend;
 use crate::hook_log::HookLog;
 use crate::load::{self, ProgramFile};
 use crate::printer::Printer;
 use crate::run::positional_writer;
-use crate::{args, interrupt, json, overwrite, report};
+use crate::{args, interrupt, json, overwrite, replicas, report};
 
-pub fn stream(plugin: &OsStr, options: &args::Stream) -> Result<ExitCode> {
+pub fn stream(backend: &Backend, options: &args::Stream) -> Result<ExitCode> {
     let files = [
         ("STEP", std::slice::from_ref(&options.step)),
         ("--const", &options.constants),
@@ -30,21 +31,15 @@ pub fn stream(plugin: &OsStr, options: &args::Stream) -> Result<ExitCode> {
     overwrite::check_not_standard_output("--save-state", options.save_state.as_deref())?;
     overwrite::check("--hooks", options.hooks.as_deref(), &files)?;
     let source = ProgramFile::read(&options.step)?;
-    let step = source.step(&load::client(plugin)?, &options.counts)?;
+    let step = source.step(&load::client(backend)?, &options.counts)?;
     let executable = step.executable(Hooks::new())?;
-    source.named(step.outputs()?.iter().try_for_each(json::check_printable))?;
-    let signature = executable.signature();
-    let (state, constants) = signature.parameters.split_at(signature.results.len());
+    source.named(step.outputs()?.iter().try_for_each(exla::json::check_writable))?;
     let saver = match &options.save_state {
-        Some(path) => Some(positional_writer(path, &signature.results)?),
+        Some(path) => Some((path, positional_writer(path, &executable.signature().results)?)),
         None => None,
     };
-    let state = match &options.state[..] {
-        [] => state.iter().map(|parameter| Tensor::zeros(parameter.spec.clone())).collect(),
-        paths => load_group(paths, state, "state tensor"),
-    };
-    let state = state.context("--state")?;
-    let constants = load_group(&options.constants, constants, "constant").context("--const")?;
+    let (state, constants) =
+        first_state_and_constants(&executable, &options.state, &options.constants)?;
     let log = HookLog::create(options.hooks.as_deref())?;
     let with_log = StreamOptions::new().with_hooks(log.hooks(executable.hook_names()));
     let (mut sender, receiver) = source.named(step.open_with(state, constants, with_log))?.split();
@@ -59,14 +54,12 @@ pub fn stream(plugin: &OsStr, options: &args::Stream) -> Result<ExitCode> {
     let fed = feed(&mut sender, step.inputs()?, &stopped);
 
     // Whatever ended the input, the steps that were taken count.
-    let (last, stepped) = match sender.snapshot() {
+    let (last, stepped) = match sender.snapshot_on_device() {
         Ok(last) => (Some(last), Ok(())),
-        Err(error) => {
-            (error.accumulator::<Vec<Buffer>>().and_then(|last| last.to_host()).ok(), Err(error))
-        }
+        Err(error) => (error.accumulator::<Vec<Buffer>>().ok(), Err(error)),
     };
     drop(sender);
-    let saved = saver.zip(last).map_or(Ok(()), |(saver, last)| saver.write(&last));
+    let saved = saver.zip(last).map_or(Ok(()), |(saver, last)| save(saver, &executable, &last));
     let logged = log.finish();
     let printed = printer.finish();
     saved?;
@@ -74,6 +67,32 @@ pub fn stream(plugin: &OsStr, options: &args::Stream) -> Result<ExitCode> {
     printed.map_err(report::output_failed)?;
     logged?;
     fed.map(|()| interrupt::status().into())
+}
+
+/// Reads the arguments of a stream's loop. Without files for it, the state is zeros.
+pub fn first_state_and_constants(
+    executable: &Executable,
+    state_files: &[PathBuf],
+    constant_files: &[PathBuf],
+) -> Result<(Vec<Argument>, Vec<Tensor>)> {
+    let signature = executable.signature();
+    let constants = &signature.parameters[signature.results.len()..];
+    let state = replicas::read_state(executable, state_files).context("--state")?;
+    let constants = load_group(constant_files, constants, "constant").context("--const")?;
+    Ok((state, constants))
+}
+
+fn save(
+    (path, writer): (&PathBuf, TensorWriter),
+    executable: &Executable,
+    state: &[Buffer],
+) -> exla::Result<()> {
+    let tensors = replicas::state_to_save(executable, state)?;
+    if tensors.len() == state.len() {
+        return writer.write(&tensors);
+    }
+    drop(writer);
+    positional_writer(path, tensors.iter().map(Tensor::spec))?.write(&tensors)
 }
 
 /// Sends until the input ends, a line is bad, or something else stops the stream.

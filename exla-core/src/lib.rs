@@ -18,15 +18,18 @@ pub use data::program::Program;
 pub use data::{
     Arena, Argument, Arguments, BoxError, Buffer, CallError, Complex32, Complex64, Container,
     Deferred, Dims, Donate, Element, ElementType, Error, F8E4M3Fn, F8E5M2, Lazy, Refused, Result,
-    Scalar, Tensor, TensorView, TensorViewMut, Typespec, bf16, container, f16, files, limits,
+    Scalar, Sharding, Tensor, TensorView, TensorViewMut, Typespec, bf16, container, f16, files,
+    json, limits,
 };
 pub use pjrt::{MemoryPlan, MemoryUsage, Plugin};
 pub use runtime::cache::{CacheUsage, CompileStats, DiskCache};
 pub use runtime::client::{Client, ClientBuilder};
 pub use runtime::device::Device;
-pub use runtime::executable::{DumpInfo, Executable, Sharding, Target};
+pub use runtime::executable::{DumpInfo, Executable, Target};
 pub use runtime::install::Pinned;
 pub use runtime::kernel::{Kernel, KernelCall, Threads};
+pub use runtime::processes::Processes;
+pub use runtime::server::pending::Pending;
 pub use runtime::server::{self, Server};
 #[cfg(feature = "store")]
 pub use runtime::store;

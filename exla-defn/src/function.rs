@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use exla_core::container::{Flat, Structure};
+use exla_core::internal::Origin;
 use exla_core::internal::methods::*;
-use exla_core::internal::{Origin, invalid};
 use exla_core::{Arguments, Container, Delivery, Parameter, Program, Result};
 use exla_hooks::Hooks;
 
@@ -94,18 +94,21 @@ impl Function {
         hooks.retain(|name| {
             active_hooks.binary_search(name).is_ok() || self.graph.host_calls.contains(name)
         });
-        if self.topology.partitions() > 1
-            && let Some(name) = hooks.first()
-        {
-            invalid!(
-                "the hook {name:?} cannot run in a function with a mesh; use replicas, or return the value"
-            );
-        }
 
-        let plan = Plan::new(&self.graph, active_hooks);
+        // Other processes may have other hooks, and other arguments on their devices.
+        let has_messages = !self.graph.asked_of_processes.is_empty();
+        let plan = match has_messages {
+            true => {
+                Plan::like(&self.graph, active_hooks, &Plan::new(&self.graph, &self.hook_names))
+            }
+            false => Plan::new(&self.graph, active_hooks),
+        };
         let mut parameters = self.parameters.clone();
         let mut inputs = Vec::new();
         for (index, parameter) in parameters.iter_mut().enumerate() {
+            if has_messages {
+                parameter.delivery = Delivery::Operand;
+            }
             if let Some(depth) = plan.depth(index) {
                 inputs.push(UsedInput { index, depth });
             } else if unused == UnusedArguments::Dropped {
@@ -119,7 +122,7 @@ impl Function {
 }
 
 /// One plain parameter for each leaf, named by its path in the container.
-pub(crate) fn parameters_for(arguments: &impl Arguments) -> Vec<Parameter> {
+pub fn parameters_for(arguments: &impl Arguments) -> Vec<Parameter> {
     let leaves = Flat::of(arguments).leaves;
     let mut parameters = Vec::new();
     for (leaf, path) in leaves.iter().zip(Flat::paths_of(arguments)) {

@@ -13,6 +13,7 @@ use exla_core::{Dims, Kernel, Tensor, Typespec};
 use smallvec::SmallVec;
 
 use crate::Precision;
+use crate::group::{Collective, Group};
 use crate::ops::{
     Binary, Combine, ConvGeometry, DotDims, Fft, GatherDims, Reducer, Triangular, Unary, Window,
 };
@@ -31,6 +32,11 @@ pub(crate) struct Graph {
     pub hooks: BTreeSet<String>,
     /// The host calls, here or in a region.
     pub host_calls: BTreeSet<String>,
+    /// Whether it talks to other processes, here or in a region.
+    pub has_messages: bool,
+    /// In a whole function's graph: the operations between processes as the user asked for them.
+    /// Several kinds make the same messages.
+    pub asked_of_processes: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -112,11 +118,18 @@ pub(crate) enum Op {
     Custom {
         arguments: usize,
     },
-    ReplicaId,
-    AllReduce(Reducer),
-    AllGather(usize),
-    /// For each axis, the mesh axis that it is split over, or nothing.
-    Shard(Arc<[String]>),
+    Collective(Collective, Group),
+    Shard(MeshAxes),
+    /// Runs its region on each device of the mesh, on the blocks of the operands and whole captures.
+    ShardMap(Arc<Division>),
+}
+
+/// For each axis of a tensor, the mesh axis that it is split over, or an empty name.
+pub(crate) type MeshAxes = Arc<[String]>;
+
+pub(crate) struct Division {
+    pub operands: Vec<MeshAxes>,
+    pub results: Vec<MeshAxes>,
 }
 
 /// The callback that a hook or a host call is for.
@@ -176,6 +189,11 @@ impl Node {
 }
 
 impl Op {
+    /// Whether it talks to other processes.
+    pub fn is_message(&self) -> bool {
+        matches!(self, Self::Collective(_, Group::Processes))
+    }
+
     /// Whether each element of the result depends on the same element of the operands alone.
     pub fn is_elementwise(&self) -> bool {
         use Op::*;

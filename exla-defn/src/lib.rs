@@ -12,11 +12,13 @@ mod example;
 
 mod axes;
 mod batch;
+mod differing;
 mod emit;
 mod expr;
 mod function;
 mod grad;
 mod graph;
+mod group;
 #[doc(hidden)]
 pub mod internal;
 mod interpret;

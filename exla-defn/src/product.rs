@@ -20,12 +20,13 @@ pub struct Product {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Precision {
-    /// The fastest way. On an NVIDIA GPU, `f32` factors are rounded to 11 significant bits.
+    /// All the bits of the operands' type, unless the client allows TF32 (`Client::with_tf32`).
     #[default]
     Default,
-    /// More exact than that, on devices that have a step in between.
+    /// A step below that, on devices that have one. On an NVIDIA GPU it is TF32, which rounds `f32`
+    /// factors to 11 significant bits.
     High,
-    /// All the bits of the operands' type.
+    /// All the bits of the operands' type, whatever the client allows.
     Highest,
 }
 

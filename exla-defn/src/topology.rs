@@ -5,7 +5,9 @@ use exla_core::internal::invalid;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Topology {
+    /// Those of each process.
     pub replicas: usize,
+    pub processes: usize,
     /// The name and the size of each axis of a grid of devices.
     pub mesh: Vec<(String, usize)>,
     /// Some operations have forms that are faster on the CPU, or that avoid its compiler's faults.
@@ -22,6 +24,15 @@ impl Topology {
     /// The number of devices in the mesh.
     pub fn partitions(&self) -> usize {
         self.mesh.iter().fold(1, |count, (_, size)| count.saturating_mul(*size))
+    }
+
+    pub fn axis_named(&self, name: &str) -> Option<usize> {
+        self.mesh.iter().position(|(known, _)| known == name)
+    }
+
+    /// How far apart the numbers of two partitions are that are neighbours along this axis.
+    pub fn stride(&self, axis: usize) -> usize {
+        self.mesh[axis + 1..].iter().map(|(_, size)| size).product()
     }
 
     /// `whose` is for errors, and says who has the `available` devices.

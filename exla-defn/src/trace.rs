@@ -18,6 +18,7 @@ use smallvec::SmallVec;
 
 use crate::Expr;
 use crate::graph::{Graph, Id, Node, Op};
+use crate::group::Group;
 use crate::topology::Topology;
 
 /// Regions inside regions. Each costs the emitted text a few of the brackets that it may nest.
@@ -37,6 +38,8 @@ pub(crate) struct Trace {
     pub ignores_names: bool,
     pub defaults: Hooks<'static>,
     pub topology: Topology,
+    /// Whom collective operations reach.
+    pub group: Group,
 }
 
 struct Scope {
@@ -72,6 +75,7 @@ pub(crate) fn record(
         ignores_names: false,
         defaults: Hooks::new(),
         topology: topology.clone(),
+        group: Group::Everyone,
     }));
     let outcome = catch_unwind(AssertUnwindSafe(|| attempt(origin, || region(specs, body))));
     let trace = TRACE.replace(outer).expect("the trace that was put there above");
@@ -143,6 +147,25 @@ pub(crate) fn ignoring_names<T>(apply_rules: impl FnOnce() -> Result<T>) -> Resu
     Ok(value)
 }
 
+/// Adds what `build` traces to the function's own graph, before the loops and branches that are open.
+pub(crate) fn outermost<T>(build: impl FnOnce() -> Result<T>) -> Result<T> {
+    let inner = with(|trace| Ok(trace.scopes.split_off(1)))?;
+    let value = build()?;
+    with(|trace| {
+        trace.scopes.extend(inner);
+        Ok(value)
+    })
+}
+
+/// Notes the operation under way, with these details, for the other processes to compare.
+pub(crate) fn note_for_processes(details: impl std::fmt::Debug) -> Result<()> {
+    with(|trace| {
+        let note = format!("{} {details:?}", trace.origin().operation);
+        trace.scopes[0].graph.asked_of_processes.push(note);
+        Ok(())
+    })
+}
+
 /// Fails if there is no trace, or it has failed.
 pub(crate) fn with<T>(action: impl FnOnce(&mut Trace) -> Result<T>) -> Result<T> {
     TRACE.with_borrow_mut(|trace| match trace {
@@ -202,6 +225,11 @@ fn trace_region(
     })
 }
 
+/// Whether the function is traced for the CPU.
+pub(crate) fn is_cpu() -> Result<bool> {
+    with(|trace| Ok(trace.topology.is_cpu))
+}
+
 /// Adds a node with one result.
 pub(crate) fn push(op: Op, operands: &[Expr], spec: Typespec) -> Result<Expr> {
     Ok(push_node(op, operands, [], [spec])?[0])
@@ -228,6 +256,11 @@ impl Trace {
     /// The graph that nodes go to.
     pub fn graph(&self) -> &Graph {
         &self.scope().graph
+    }
+
+    /// That of the operation under way.
+    pub fn origin(&self) -> Origin {
+        self.origin.expect("nodes are added inside operations")
     }
 
     /// A value of that graph as an expression.
@@ -307,7 +340,7 @@ impl Trace {
         }
         specs.iter().try_for_each(Typespec::validate)?;
         let inputs = inputs.iter().map(|&input| self.local(input)).collect::<Result<_>>()?;
-        let origin = self.origin.expect("nodes are added inside operations");
+        let origin = self.origin();
         let Scope { id: scope, graph, .. } =
             self.scopes.last_mut().expect("a trace has an open graph");
         let outputs = graph.specs.len()..graph.specs.len() + specs.len();
@@ -318,7 +351,9 @@ impl Trace {
             Op::HostCall(call) if !muted => graph.host_calls.extend([call.name.clone()]),
             _ => {}
         }
+        graph.has_messages |= node.op.is_message() && !muted;
         for region in node.running_regions().iter().filter(|_| !muted) {
+            graph.has_messages |= region.has_messages;
             graph.hooks.extend(region.hooks.iter().cloned());
             graph.host_calls.extend(region.host_calls.iter().cloned());
         }

@@ -30,7 +30,13 @@ pub struct Tracer {
 
 impl Default for Tracer {
     fn default() -> Self {
-        let topology = Topology { replicas: 1, mesh: Vec::new(), is_cpu: true, uses_kernels: true };
+        let topology = Topology {
+            replicas: 1,
+            processes: 1,
+            mesh: Vec::new(),
+            is_cpu: true,
+            uses_kernels: true,
+        };
         Self { topology }
     }
 }

@@ -9,6 +9,8 @@ use exla_core::{BoxError, Container, Result, Tensor, TensorView};
 pub struct HookCall {
     /// The calling replica, from 0.
     pub replica: usize,
+    /// The calling device of a mesh, from 0, for a hook that sees one shard. Otherwise it is 0.
+    pub partition: usize,
 }
 
 /// A closure `|payload|` or `|payload, call: HookCall|` that runs inline and returns `R`.

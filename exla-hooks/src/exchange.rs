@@ -5,24 +5,22 @@ use exla_core::internal::{ArgumentList, CallFrame, Copier, invalid, run_callback
 use exla_core::{Error, Executable, Result, Tensor, TensorView, Typespec};
 use smallvec::SmallVec;
 
+/// What goes back into the program. A hook has none.
+pub(crate) type Answer = SmallVec<[Tensor; 2]>;
+
 pub(crate) struct Exchange<'a> {
     /// Which of the executable's devices calls.
     pub device_index: usize,
-    frame: &'a CallFrame<'a>,
-    copier: &'a Copier,
+    pub frame: &'a CallFrame<'a>,
+    pub copier: &'a Copier,
 }
 
 impl<'a> Exchange<'a> {
     /// Gives nothing if the plugin does not say which of several devices calls.
     #[inline]
     pub fn new(executable: &'a Executable, frame: &'a CallFrame<'a>) -> Option<Self> {
-        let devices = executable.devices();
-        let mut device_index = 0;
-        if devices.len() > 1 {
-            let ordinal = frame.device_ordinal()?;
-            device_index = devices.iter().position(|device| device.ordinal() == ordinal)?;
-        }
-        Some(Self { device_index, frame, copier: devices[device_index].copier() })
+        let device_index = executable.calling_device(frame)?;
+        Some(Self { device_index, frame, copier: executable.devices()[device_index].copier() })
     }
 
     /// Whether the program waits for tensors from the host.
@@ -41,15 +39,16 @@ impl<'a> Exchange<'a> {
     }
 
     pub fn copy_operands(&self, specs: &[Typespec]) -> Result<Vec<Tensor>> {
-        self.show_operands(specs, |views| views.iter().map(|view| view.to_tensor()).collect())
+        self.copier.copy_from(self.frame, 0, specs)
     }
 
+    #[inline]
     pub fn write_results(&self, tensors: &[Tensor]) -> Result<()> {
-        self.copier.write(self.frame, tensors.iter().map(Tensor::bytes))
+        self.copier.write(self.frame, tensors.iter().map(Tensor::storage))
     }
 
-    /// Checks what a callback returned, and writes it. `what` names the callback in errors.
-    pub fn answer(&self, answer: &ArgumentList, what: &dyn Fn() -> String) -> Result<()> {
+    /// Checks what a callback returned, and brings it to the host. `what` names the callback in errors.
+    pub fn checked(&self, answer: &ArgumentList, what: &dyn Fn() -> String) -> Result<Answer> {
         if answer.is_empty() {
             invalid!("{} got no answer; its callback must come from `with_host_call`", what());
         }
@@ -58,7 +57,7 @@ impl<'a> Exchange<'a> {
             let what = format!("results of {}", what());
             return Err(Error::Count { what, expected, found: answer.len() });
         }
-        let mut tensors = SmallVec::<[Tensor; 2]>::new();
+        let mut tensors = Answer::new();
         for (index, (result, leaf)) in self.frame.results().zip(answer).enumerate() {
             let what = || format!("result {index} of {}", what());
             result.spec().expect(leaf.spec(), what)?;
@@ -67,11 +66,14 @@ impl<'a> Exchange<'a> {
             let fetched = run_callback(what, || Ok(leaf.fetch(&what)))?;
             tensors.push(fetched?);
         }
-        self.write_results(&tensors)
+        Ok(tensors)
     }
 
     pub fn answer_zeros(&self) -> Result<()> {
-        let zeros = self.frame.results().map(|result| Tensor::zeros(result.spec()));
-        self.write_results(&zeros.collect::<Result<Vec<_>>>()?)
+        self.write_results(&self.zeros()?)
+    }
+
+    pub fn zeros(&self) -> Result<Answer> {
+        self.frame.results().map(|result| Tensor::zeros(result.spec())).collect()
     }
 }

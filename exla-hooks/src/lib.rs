@@ -11,6 +11,8 @@ mod exchange;
 mod hooks;
 #[doc(hidden)]
 pub mod internal;
+mod messages;
+mod once;
 mod router;
 mod run;
 mod together;

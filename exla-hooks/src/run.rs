@@ -3,15 +3,20 @@
 use exla_core::container::Flat;
 use exla_core::internal::methods::*;
 use exla_core::internal::{
-    Abort, ArgumentList, CallFrame, Handler, ResultList, RunFailure, RunJob, invalid,
+    Abort, ArgumentList, CallFrame, Handler, ResultList, RunFailure, RunJob, invalid, pending,
+    run_on_server,
 };
 use exla_core::server::Job;
-use exla_core::{Argument, Arguments, Buffer, CallError, Executable, Result, Tensor};
+use exla_core::{
+    Argument, Arguments, Buffer, CallError, Error, Executable, Pending, Result, Tensor,
+};
 
 use crate::check::run_checked;
 use crate::router::{OnFailure, Router};
 use crate::whole::run_whole;
 use crate::{Hooks, WithHooks};
+
+const LISTS: &str = "argument lists, one for each replica or partition";
 
 /// An executable with the callbacks for one run, from [`WithHooks`].
 #[derive(Clone, Debug)]
@@ -21,10 +26,11 @@ pub struct Call<'a> {
     hooks: Hooks<'a>,
 }
 
-/// Runs an [`Executable`] or a [`Call`]. Each method blocks until the devices and every callback
-/// have finished.
+/// Runs an [`Executable`] or a [`Call`]. Each method but [`run_async`](Self::run_async) blocks
+/// until the devices and every callback have finished.
 pub trait Run<'a>: Runnable<'a> {
-    /// Runs on one device. The leaves of `arguments` are the program's arguments, in order.
+    /// Runs it. The leaves of `arguments` are the program's arguments, in order. Under a mesh they
+    /// are whole values, and each result is one buffer whose shards stay on their devices.
     ///
     /// # Errors
     /// If an argument does not fit the signature, the device is reserved, or the run fails.
@@ -52,12 +58,23 @@ pub trait Run<'a>: Runnable<'a> {
         }
     }
 
+    /// Like [`run`](Self::run), without blocking the thread: the device's compute server runs it.
+    fn run_async(self, arguments: impl Arguments) -> Pending<Vec<Buffer>>
+    where
+        'a: 'static,
+    {
+        let list = Flat::of(&arguments).leaves;
+        let call: Call<'static> = self.with_parts(|executable, hooks| executable.with_hooks(hooks));
+        pending(async move { Ok(run_on_server(call, list).await?.into_vec()) })
+    }
+
     /// Runs with one list of arguments for each replica or partition, in the order of
     /// [`Executable::devices`], and returns one list of results for each.
     fn run_each(self, lists: impl IntoIterator<Item: Arguments>) -> Result<Vec<Vec<Buffer>>> {
         let mut lists: Vec<_> =
             lists.into_iter().map(|arguments| Flat::of(&arguments).leaves).collect();
         self.with_parts(|executable, hooks| {
+            Error::check_count(LISTS, executable.devices().len(), lists.len())?;
             let mut results = run_lists(executable, &mut lists, hooks)?.into_iter();
             let each = executable.signature().results.len();
             Ok(executable.devices().iter().map(|_| results.by_ref().take(each).collect()).collect())
@@ -149,8 +166,8 @@ impl RunJob for Call<'static> {
     }
 }
 
-/// Runs with one list per device. Returns the results of one device after another. The lists are
-/// emptied, unless the run fails before it starts.
+/// Runs with one list per device, and returns the results of one device after another. Or, under a
+/// mesh, with one list of whole values, and returns such. The lists are emptied, unless the run fails before it starts.
 #[inline]
 pub fn run_lists(
     executable: &Executable,
@@ -174,12 +191,16 @@ unsafe fn run_and_wait(
     lists: &mut [ArgumentList],
     hooks: Hooks<'_>,
 ) -> Result<ResultList, RunFailure> {
+    if executable.program().replicas() > 1 {
+        Error::check_count(LISTS, executable.devices().len(), lists.len())?;
+    }
     executable.prepare(lists)?;
     if hooks.is_empty() && !executable.program().calls_host() {
         // SAFETY: the lists are prepared, and the caller vouches for the rest.
         return unsafe { executable.execute(lists, None) };
     }
-    let on_failure = if lists.len() == 1 { OnFailure::Abort } else { OnFailure::FinishRun };
+    let on_failure =
+        if executable.devices().len() == 1 { OnFailure::Abort } else { OnFailure::FinishRun };
     let router = Router::new(executable, hooks, on_failure)?;
     let handler = RunHandler { router: &router, lists };
     // SAFETY: as above. The handler reads lazy arguments only, which are never donated.
@@ -218,5 +239,9 @@ pub struct RunHandler<'a> {
 impl Handler for RunHandler<'_> {
     fn call(&self, frame: &CallFrame<'_>) -> Result<(), Abort> {
         self.router.serve(frame, self.lists)
+    }
+
+    fn note_made_up_results(&self, cause: &Error) {
+        self.router.make_up(cause.clone());
     }
 }

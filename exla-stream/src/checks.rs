@@ -1,9 +1,13 @@
 //! Checks the containers that a stream is given against its step.
 
+use std::ops::Range;
+
 use exla_core::container::{Flat, Structure};
 use exla_core::internal::methods::*;
 use exla_core::internal::{ArgumentData, ArgumentList, invalid};
-use exla_core::{Argument, Delivery, Device, Error, Executable, Parameter, Result};
+use exla_core::{Argument, Delivery, Device, Error, Executable, Parameter, Result, Sharding};
+
+use crate::port::Port;
 
 /// A loop's parameters: those of the accumulator, and those of the constants.
 pub(crate) fn split_parameters(executable: &Executable) -> (&[Parameter], &[Parameter]) {
@@ -44,15 +48,66 @@ pub(crate) fn place(
     structure: Option<&Structure>,
     flat: Flat<Argument>,
 ) -> Result<ArgumentList> {
+    place_divided(device, &[], noun, parameters, structure, flat)
+}
+
+/// Like [`place`], on the devices from this one on, if there is a sharding for each leaf.
+fn place_divided(
+    device: &Device,
+    shardings: &[Sharding],
+    noun: &str,
+    parameters: &[Parameter],
+    structure: Option<&Structure>,
+    flat: Flat<Argument>,
+) -> Result<ArgumentList> {
     check(noun, parameters, structure, &flat)?;
     let mut placed = ArgumentList::new();
     for (index, (parameter, leaf)) in parameters.iter().zip(flat.leaves).enumerate() {
+        let what = || parameter.describe(noun, index);
         placed.push(match leaf.data() {
             // An update may still use it.
             _ if parameter.delivery == Delivery::Unused => leaf.with_donation(false),
-            ArgumentData::Device(buffer) if buffer.device() == device => buffer.clone().into(),
-            _ => device.upload(&leaf.fetch(&|| parameter.describe(noun, index))?)?.into(),
+            _ if !shardings.is_empty() => device.divide(&leaf, &shardings[index], &what)?.into(),
+            ArgumentData::Device(buffer) if buffer.is_on(device) => buffer.clone().into(),
+            ArgumentData::Device(buffer) => buffer.copy_to(device)?.into(),
+            _ => device.upload(&leaf.fetch(&what)?)?.into(),
         });
     }
     Ok(placed)
+}
+
+pub(crate) fn place_accumulator(
+    executable: &Executable,
+    port: &Port,
+    flat: Flat<Argument>,
+) -> Result<ArgumentList> {
+    let (state, _) = split_parameters(executable);
+    place_for(executable, 0..state.len(), "accumulator", port.structures.accumulator.as_ref(), flat)
+}
+
+pub(crate) fn place_constants(
+    executable: &Executable,
+    port: &Port,
+    flat: Flat<Argument>,
+) -> Result<ArgumentList> {
+    let (state, constants) = split_parameters(executable);
+    let positions = state.len()..state.len() + constants.len();
+    place_for(executable, positions, "constant", port.structures.constants.as_ref(), flat)
+}
+
+/// Places the arguments of a loop that are at these positions.
+fn place_for(
+    executable: &Executable,
+    positions: Range<usize>,
+    noun: &str,
+    structure: Option<&Structure>,
+    flat: Flat<Argument>,
+) -> Result<ArgumentList> {
+    let parameters = &executable.signature().parameters[positions.clone()];
+    let mut shardings = Vec::new();
+    if executable.devices().len() > 1 {
+        flat.leaves.iter().try_for_each(|leaf| executable.check_copies(leaf))?;
+        shardings.extend(positions.map(|index| executable.spread_sharding(index)));
+    }
+    place_divided(executable.device(), &shardings, noun, parameters, structure, flat)
 }

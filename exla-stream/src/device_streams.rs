@@ -165,6 +165,19 @@ impl DeviceStreams {
         std::mem::replace(&mut deferred.turn, turn)
     }
 
+    /// [Admits](Self::admit) a stream to each of its devices, or to none.
+    pub fn admit_to_all(devices: &[Device], reserve: bool) -> Result<()> {
+        for (admitted, device) in devices.iter().enumerate() {
+            let outcome = Self::of(device).admit(device, reserve);
+            outcome.inspect_err(|_| Self::dismiss_from_all(&devices[..admitted]))?;
+        }
+        Ok(())
+    }
+
+    pub fn dismiss_from_all(devices: &[Device]) {
+        devices.iter().for_each(|device| Self::of(device).dismiss(device));
+    }
+
     /// Counts a stream in, and lets it reserve the device if it is alone there.
     pub fn admit(&self, device: &Device, reserve: bool) -> Result<()> {
         let busy = |reason| Err(Error::Busy { device: device.id(), reason });

@@ -30,7 +30,9 @@ impl Exchanges {
     /// Nothing, for a stream whose steps are always left to a loop.
     pub fn of(owner: &Owner) -> Option<Self> {
         match &owner.home {
-            Home::Alone(resident) if !resident.always_stays && owner.device.is_cpu() => {
+            Home::Alone(resident)
+                if !resident.always_stays && resident.team.is_none() && owner.device.is_cpu() =>
+            {
                 Some(Self { resident: resident.clone(), pace: Pace::new(), under_way: None })
             }
             _ => None,

@@ -95,8 +95,13 @@ impl<A: Container<Buffer>> Sender<A> {
 
     /// A copy of the accumulator after every input that was sent. It waits for those steps.
     pub fn snapshot(&mut self) -> Result<A::With<Tensor>> {
+        self.snapshot_on_device()?.to_host()
+    }
+
+    /// As [`Stream::snapshot_on_device`](crate::Stream::snapshot_on_device).
+    pub fn snapshot_on_device(&mut self) -> Result<A> {
         block_on(self.settle())?;
-        block_on(self.half.stream.accumulator())?.rebuild::<A>()?.to_host()
+        block_on(self.half.stream.accumulator())?.rebuild()
     }
 
     /// Like [`snapshot`](Self::snapshot), without blocking the thread. Dropping the future loses nothing.

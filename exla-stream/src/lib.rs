@@ -8,6 +8,7 @@
 mod checks;
 mod device_streams;
 mod exchanges;
+mod gate;
 mod halves;
 #[doc(hidden)]
 pub mod internal;
@@ -25,6 +26,7 @@ mod schedule;
 mod sites;
 mod step;
 mod stream;
+mod team;
 mod turn;
 mod update;
 mod wrap;

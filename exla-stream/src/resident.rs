@@ -9,18 +9,20 @@ use std::time::Duration;
 use crossbeam::atomic::AtomicCell;
 use crossbeam::utils::CachePadded;
 use exla_core::container::Flat;
-use exla_core::internal::ArgumentList;
 use exla_core::internal::methods::*;
+use exla_core::internal::{ArgumentList, Spinner};
 use exla_core::{Argument, Buffer, Error, Executable, Result};
 use exla_hooks::internal::{HooksInternals, OnFailure, Router};
 use parking_lot::Mutex;
 
-use crate::checks::{place, split_parameters};
+use crate::checks::{place_accumulator, place_constants, split_parameters};
 use crate::device_streams::{DeviceStreams, Queued, Runner, Start};
+use crate::gate::Gate;
 use crate::owner::{Home, Opened, Owner};
 use crate::port::Port;
 use crate::sites::LoopFlags;
 use crate::step::Structures;
+use crate::team::Team;
 use crate::turn::Loop;
 use crate::{StreamOptions, StreamSignature};
 
@@ -28,7 +30,10 @@ pub(crate) struct Resident {
     pub port: Port,
     pub executable: Executable,
     pub flags: LoopFlags,
+    pub gate: Option<Gate>,
     pub device_streams: Arc<DeviceStreams>,
+    /// For a loop on several devices.
+    pub team: Option<Team>,
     pub time_slice: Duration,
     pub reserved: bool,
     /// Its options ask for a loop that waits on the device, whatever that costs.
@@ -63,28 +68,29 @@ impl Resident {
         let hooks = std::mem::take(&mut options.hooks);
         // The first step would fail half way, and take the accumulator with it.
         hooks.check_answers(&executable.program().host_calls())?;
-        let router = Router::new(&executable, hooks, OnFailure::AbortIfUnanswered)?;
+        let team = Team::of(&executable)?;
+        let router = Router::new(&executable, hooks, on_failure(&executable))?;
         let device = executable.device().clone();
-        let (port, (feeder, stepper, drain)) =
+        let (mut port, (feeder, stepper, drain)) =
             Port::new(&device, structures, signature, router, &options)?;
 
-        let (state, constant_parameters) = split_parameters(&executable);
-        let nesting = &port.structures;
-        let mut arguments =
-            place(&device, "accumulator", state, nesting.accumulator.as_ref(), accumulator)?;
-        arguments.extend(place(
-            &device,
-            "constant",
-            constant_parameters,
-            nesting.constants.as_ref(),
-            constants,
-        )?);
+        if team.is_some() && options.spin.is_none() {
+            port.spinner = Spinner::giving_way();
+        }
+        let mut arguments = place_accumulator(&executable, &port, accumulator)?;
+        arguments.extend(place_constants(&executable, &port, constants)?);
+        let device_streams = DeviceStreams::of(&device);
+        for lock in executable.locks() {
+            lock.notify_when_wanted(device_streams.bell.clone());
+        }
 
         let resident = Arc::new(Self {
-            looping: Mutex::new(Loop::new(stepper, &port)).into(),
+            looping: Mutex::new(Loop::new(stepper, &port, &executable)).into(),
             arguments: Mutex::new(arguments).into(),
             flags: LoopFlags::in_table(executable.program().flags()),
-            device_streams: DeviceStreams::of(&device),
+            gate: Gate::of_loop(executable.program()),
+            device_streams,
+            team,
             time_slice: options.time_slice,
             reserved: options.reserve,
             always_stays: options.reserve || options.spin.is_some_and(|spin| !spin.is_zero()),
@@ -94,7 +100,7 @@ impl Resident {
             pausing: false.into(),
             core_to_avoid: AtomicCell::new(None),
         });
-        resident.device_streams.admit(&device, options.reserve)?;
+        DeviceStreams::admit_to_all(resident.executable.devices(), options.reserve)?;
         Ok((Owner { home: Home::Alone(resident), seat: None }, feeder, drain))
     }
 
@@ -112,9 +118,8 @@ impl Resident {
 
     /// Replaces the constants between turns.
     pub fn place_constants(&self, constants: Flat<Argument>) -> Result<()> {
-        let (state, parameters) = split_parameters(&self.executable);
-        let structure = self.port.structures.constants.as_ref();
-        let placed = place(&self.port.device, "constant", parameters, structure, constants)?;
+        let (state, _) = split_parameters(&self.executable);
+        let placed = place_constants(&self.executable, &self.port, constants)?;
         let mut arguments = self.arguments.lock();
         arguments.truncate(state.len());
         arguments.extend(placed);
@@ -158,12 +163,21 @@ impl Resident {
         if self.port.wait_to_leave(|| !self.running.load(SeqCst)) {
             self.arguments.lock().clear();
         }
-        self.device_streams.dismiss(&self.port.device);
+        DeviceStreams::dismiss_from_all(self.executable.devices());
     }
 }
 
 impl Drop for Pause<'_> {
     fn drop(&mut self) {
         self.0.store(false, SeqCst);
+    }
+}
+
+/// A loop ends its step after a hook has failed. With several devices it must end it in any case,
+/// since the others would wait for the one that has left.
+pub(crate) fn on_failure(executable: &Executable) -> OnFailure {
+    match executable.devices() {
+        [_] => OnFailure::AbortIfUnanswered,
+        _ => OnFailure::FinishRun,
     }
 }

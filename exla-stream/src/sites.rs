@@ -1,11 +1,13 @@
 //! The three places where a stream's loop calls the host, as its flag table and its dump hold them.
 
 use exla_core::internal::methods::*;
-use exla_core::internal::{FlagTable, Site};
+use exla_core::internal::{FlagTable, Site, Storage};
 use exla_core::{Error, Parameter, Program, Result, Typespec};
 use serde::{Deserialize, Serialize};
 
-/// What each step of a stream takes and gives.
+use crate::gate::Gate;
+
+/// What each step of a stream takes and gives: with replicas, that of one after another.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct StreamSignature {
@@ -20,7 +22,7 @@ pub struct StreamSignature {
 pub(crate) struct LoopFlags {
     /// Asks whether to take another step.
     pub go_on: u16,
-    /// Fetches those inputs that the step uses.
+    /// Fetches those inputs that the step uses. A gated loop does not call it.
     pub input: u16,
     pub output: u16,
 }
@@ -35,6 +37,7 @@ struct SiteJson {
 #[serde(rename_all = "snake_case")]
 enum StreamSite {
     GoOn,
+    GoOnWithInput,
     Input(Vec<Parameter>),
     Output(Vec<Typespec>),
 }
@@ -45,7 +48,7 @@ impl StreamSignature {
         let last = program.flags().sites().last_chunk::<3>()?;
         match last.each_ref().map(StreamSite::read) {
             [
-                Some(StreamSite::GoOn),
+                Some(StreamSite::GoOn | StreamSite::GoOnWithInput),
                 Some(StreamSite::Input(inputs)),
                 Some(StreamSite::Output(outputs)),
             ] => Some(Self { inputs, outputs }),
@@ -59,8 +62,9 @@ impl StreamSignature {
         })
     }
 
-    pub(crate) fn add_to(self, table: &mut FlagTable) -> Result<LoopFlags> {
-        table.add(StreamSite::GoOn.into())?;
+    pub(crate) fn add_to(self, table: &mut FlagTable, is_gated: bool) -> Result<LoopFlags> {
+        let question = if is_gated { StreamSite::GoOnWithInput } else { StreamSite::GoOn };
+        table.add(question.into())?;
         table.add(StreamSite::Input(self.inputs).into())?;
         table.add(StreamSite::Output(self.outputs).into())?;
         Ok(LoopFlags::in_table(table))
@@ -75,6 +79,15 @@ impl LoopFlags {
     }
 }
 
+impl Gate {
+    /// That of a loop, if it is gated.
+    pub fn of_loop(program: &Program) -> Option<Self> {
+        let [question, ..] = program.flags().sites().last_chunk::<3>()?;
+        let StreamSite::GoOnWithInput = StreamSite::read(question)? else { return None };
+        Some(Self::new(&StreamSignature::of(program)?.inputs))
+    }
+}
+
 impl StreamSite {
     fn read(site: &Site) -> Option<Self> {
         let Site::Other(json) = site else { return None };
@@ -86,4 +99,10 @@ impl From<StreamSite> for Site {
     fn from(stream: StreamSite) -> Self {
         Self::Other(serde_json::to_value(SiteJson { stream }).expect("a site is plain data"))
     }
+}
+
+/// What a loop without a gate is told when it asks whether to go on.
+#[inline]
+pub(crate) fn answer(goes_on: bool) -> Result<Storage> {
+    Storage::copy_of(&[u8::from(goes_on)])
 }

@@ -59,6 +59,11 @@ pub fn step_from_source<O, A>(source: Arc<dyn LoopSource>, structures: Structure
     Step { source, structures: Arc::new(structures), types: PhantomData }
 }
 
+/// The step as a pool needs it, if it can be mapped over rows.
+pub fn pool_source<O, A>(step: &Step<O, A>) -> Option<Arc<dyn PoolSource>> {
+    step.source.clone().for_pool()
+}
+
 impl Step {
     /// Compiles the loop around a step that was exported as StableHLO text.
     ///

@@ -119,6 +119,12 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Stream<O, A> {
         self.0.sender.snapshot_async().await
     }
 
+    /// Like [`snapshot`](Self::snapshot), with no transfer. While these buffers are held, the next
+    /// step cannot write over them, and makes a copy. Each replica's own state is among their shards.
+    pub fn snapshot_on_device(&mut self) -> Result<A> {
+        self.0.sender.snapshot_on_device()
+    }
+
     /// Replaces the constants for the inputs that are sent from now on. It waits for the earlier steps.
     pub fn set_constants(&mut self, constants: impl Arguments) -> Result<()> {
         self.0.sender.set_constants(constants)

@@ -5,13 +5,13 @@ use std::ops::Range;
 use exla_core::container::{Flat, Structure};
 use exla_core::internal::methods::*;
 use exla_core::internal::{ArgumentList, ResultList, RunFailure, invalid};
-use exla_core::{Argument, Buffer, Container, Executable, Parameter, Result, Tensor};
-use exla_hooks::internal::{HooksInternals, OnFailure, Router, RunHandler, Runnable};
+use exla_core::{Argument, Buffer, Container, Device, Executable, Parameter, Result, Tensor};
+use exla_hooks::internal::{HooksInternals, Router, RunHandler, Runnable};
 use exla_hooks::{Call, Hooks};
 
 use crate::checks::{check, split_parameters};
 use crate::port::Port;
-use crate::resident::Resident;
+use crate::resident::{Resident, on_failure};
 
 /// A function `(input, accumulator, constants) -> (output, next accumulator)` that can
 /// [`update`](crate::Stream::update) a stream whose accumulator is an `A`, with the input `I`.
@@ -112,23 +112,38 @@ impl Resident {
         let (state, _) = split_parameters(&self.executable);
         let tuple = self.port.whole_tuple(input.clone(), &self.arguments.lock(), state.len());
         let update = function.compile_update(tuple, None)?;
-        self.port.check_update(&update, state)?;
-        let router = Router::new(&update.executable, update.hooks, OnFailure::AbortIfUnanswered)?;
+        self.port.check_update(&update, self.executable.devices(), state)?;
+        let router = Router::new(&update.executable, update.hooks, on_failure(&update.executable))?;
 
         let mut arguments = self.arguments.lock();
         let outcome =
             run_update(&update.executable, &router, input.leaves, &mut arguments, state.len());
+        let is_lost =
+            arguments.len() < self.executable.signature().parameters.len() || router.has_made_up();
+        // The function may take or give them divided in another way than the loop.
+        let divided = match self.team {
+            Some(_) if !is_lost => self.divide_again(&mut arguments),
+            _ => Ok(()),
+        };
         drop(arguments);
         router.drain();
+        if let Err(error) = divided {
+            return Err(self.fail(error, true));
+        }
         let output = match (outcome, router.failure()) {
             (Ok(output), None) => output,
             (Err(RunFailure { error, started: false }), _) => return Err(error),
-            (Ok(_), Some(cause)) => return Err(self.fail(cause.clone(), true)),
+            (Ok(_), Some(cause)) => return Err(self.fail(cause.clone(), !is_lost)),
             (Err(failure), cause) => {
                 return Err(self.fail(cause.cloned().unwrap_or(failure.error), false));
             }
         };
         on_host(&update.output, &output)
+    }
+
+    fn divide_again(&self, arguments: &mut ArgumentList) -> Result<()> {
+        arguments.iter_mut().for_each(|argument| *argument = argument.clone().with_donation(false));
+        self.executable.prepare(std::slice::from_mut(arguments))
     }
 }
 
@@ -152,11 +167,15 @@ impl Port {
     }
 
     /// Checks all that would otherwise fail the update half way.
-    pub fn check_update(&self, update: &CompiledUpdate<'_>, state: &[Parameter]) -> Result<()> {
-        if update.executable.devices() != std::slice::from_ref(&self.device) {
+    pub fn check_update(
+        &self,
+        update: &CompiledUpdate<'_>,
+        devices: &[Device],
+        state: &[Parameter],
+    ) -> Result<()> {
+        if update.executable.devices() != devices {
             invalid!(
-                "the stream is on {:?}, but the update runs on {:?}",
-                self.device,
+                "the stream is on {devices:?}, but the update runs on {:?}",
                 update.executable.devices()
             );
         }
@@ -186,7 +205,7 @@ pub(crate) fn run_update(
         let handler = RunHandler { router, lists };
         let handler = executable.program().calls_host().then_some(&handler as _);
         // As for a turn, the stream's own reservation is no obstacle.
-        let _guard = executable.device().lock().acquire();
+        let _guards: Vec<_> = executable.locks().map(|lock| lock.acquire()).collect();
         // SAFETY: `run_over` has prepared the list, and replaces or drops its donated buffers.
         unsafe { executable.execute_with_lock_held(lists, handler) }
     })

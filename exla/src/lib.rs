@@ -30,12 +30,14 @@
 //! | Run one from JAX | [`Program`], [`Client::compile`], [`Run`] |
 //! | Keep a loop on the device | [`Tracing::stream`], [`Step`], [`Stream`] |
 //! | Step many streams together | [`Step::pool`], [`Pool`] |
+//! | Use several devices or processes | [`Jit::replicas`], [`Jit::mesh`], [`ops::shard_map`], [`World`] |
 //! | Call Rust from a program | [`ops::hook`], [`WithHooks`] |
 //! | Run a language model | [`nn`] |
 //! | Speed an operation up on the CPU | [`kernel`] |
 //! | Nest tensors | [`Container`](macro@Container), [`files`] |
 //! | Move executables | [`Executable::dump`], [`DiskCache`], and `store` with the feature of that name |
-//! | Serve without blocking | [`Server`] |
+//! | Call without blocking | [`Jit::call_async`], [`Run::run_async`], [`Server`] |
+//! | Batch many callers' rows | [`Serving`], and `http` with the feature of that name |
 //!
 //! The feature `ndarray` adds conversions to and from that crate. The library reports through
 //! `tracing`, and never changes the environment. Plugins log to standard error themselves; set
@@ -52,9 +54,9 @@ pub use exla_core::{
     Arena, Argument, Arguments, BoxError, Buffer, CacheUsage, CallError, Client, ClientBuilder,
     CompileStats, Complex32, Complex64, Container, Deferred, Delivery, Device, Dims, DiskCache,
     Donate, DumpInfo, Element, ElementType, Error, Executable, F8E4M3Fn, F8E5M2, Lazy, MemoryPlan,
-    MemoryUsage, Parameter, Pinned, Plugin, Program, Refused, Result, Scalar, Server, Sharding,
-    Signature, Target, Tensor, TensorView, TensorViewMut, Typespec, bf16, block_on, container, f16,
-    files, limits, server,
+    MemoryUsage, Parameter, Pending, Pinned, Plugin, Processes, Program, Refused, Result, Scalar,
+    Server, Sharding, Signature, Target, Tensor, TensorView, TensorViewMut, Typespec, bf16,
+    block_on, container, f16, files, json, limits, server,
 };
 pub use exla_defn::{
     Along, Axes, Axis, Expr, INFER, Jit, JitCall, KeepDims, LazyTransfers, Lowered, Operand,
@@ -66,6 +68,10 @@ pub use exla_derive::Container;
 pub use exla_hooks::{
     BackgroundCallback, Call, Callback, HookCall, HookOutcome, Hooks, Run, WithHooks,
 };
+pub use exla_mpi::World;
+#[cfg(feature = "http")]
+pub use exla_serve::http;
+pub use exla_serve::{BucketStats, Serving, ServingOptions, ServingStats};
 pub use exla_stream::{
     Pool, PoolOptions, Receiver, Sender, Step, Stream, StreamOptions, StreamSignature, Update,
 };
@@ -99,9 +105,15 @@ pub mod prelude {
 #[doc = include_str!("../../docs/kernels.md")]
 #[doc = include_str!("../../docs/faults.md")]
 #[doc = include_str!("../../docs/language-models.md")]
+#[doc = include_str!("../../docs/devices.md")]
+#[doc = include_str!("../../docs/processes.md")]
 #[doc = include_str!("../../docs/executables.md")]
 #[doc = include_str!("../../docs/server.md")]
 mod manual {}
+
+#[cfg(all(doctest, feature = "http"))]
+#[doc = include_str!("../../docs/serving.md")]
+mod manual_of_serving {}
 
 /// Programs that were written against a release must keep working.
 #[cfg(all(doctest, feature = "store"))]

@@ -9,13 +9,15 @@ use anyhow::{Result, ensure};
 use crate::workspace::{self, cargo, run};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const LIBRARIES: [&str; 8] = [
+const LIBRARIES: [&str; 10] = [
     "exla-pjrt-sys",
     "exla-kernels",
     "exla-core",
     "exla-hooks",
     "exla-stream",
     "exla-defn",
+    "exla-serve",
+    "exla-mpi",
     "exla-derive",
     "exla",
 ];
@@ -54,7 +56,7 @@ pub fn check() -> Result<()> {
     eprintln!("cargo install, from the packaged crates");
     // The install below builds every archive. Verifying each alone as well would add minutes.
     run(&mut cargo(
-        "package --workspace --exclude hello --exclude xtask --allow-dirty --no-verify",
+        "package --workspace --exclude hello --exclude xtask --exclude cuda-check --allow-dirty --no-verify",
     ))?;
     let packaged = outside.join("packaged");
     let mut install =

@@ -18,7 +18,10 @@ pub fn record(check: bool) -> Result<()> {
     let pages = workspace::target().join("doc/exla");
     // Rustdoc leaves the page of a removed item behind, and Cargo notices only a missing index.
     let _ = fs::remove_dir_all(&pages);
-    workspace::run(&mut workspace::cargo("doc --quiet --workspace --all-features --no-deps"))?;
+    workspace::run(&mut workspace::cargo(&format!(
+        "doc --quiet {} --no-deps",
+        workspace::FEATURES
+    )))?;
     let mut offered = BTreeSet::new();
     Patterns::new()?.read_module(&pages, "exla", &mut offered)?;
 

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::{llama_cpp, models, workspace};
+use crate::{llama_cpp, models, python, workspace};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -18,17 +18,36 @@ pub struct Options {
     /// Leave llama.cpp out
     #[arg(long)]
     no_llama_cpp: bool,
+    /// Leave MiniLM, onnxruntime and PyTorch out, which need micromamba
+    #[arg(long)]
+    no_minilm: bool,
+    /// Also time a sum over two processes, with the MPICH on the PATH
+    #[arg(long)]
+    mpi: bool,
     /// Run only the rows with these names
     rows: Vec<String>,
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let mut bench = Command::new(workspace::executable(
-        &format!("build {} --bench speed", workspace::RELEASE),
-        "speed",
-    )?);
+    let with_mpi = if options.mpi { ",exla/mpi" } else { "" };
+    let build = format!("build {}{with_mpi} --bench speed", workspace::RELEASE);
+    let mut bench = Command::new(workspace::executable(&build, "speed")?);
+    bench.envs(options.mpi.then(crate::mpi::libraries).transpose()?);
     bench.arg("--weights").arg(models::distilgpt2()?);
-    if options.rows.is_empty() || options.rows.iter().any(|row| row.starts_with("llama")) {
+    let wants =
+        |part| options.rows.is_empty() || options.rows.iter().any(|row| row.contains::<&str>(part));
+    if wants("serve_") {
+        let build = format!("build {} --bin exla --bench speed", workspace::RELEASE);
+        bench.arg("--exla").arg(workspace::executable(&build, "exla")?);
+    }
+    if wants("minilm") && !options.no_minilm {
+        let python = python::environment()?.join("python");
+        bench.arg("--minilm").arg(models::minilm(&python)?).arg("--onnx-python").arg(python);
+    }
+    if wants("smol_shape") && !options.no_minilm {
+        bench.arg("--torch-python").arg(python::environment()?.join("python"));
+    }
+    if wants("llama") {
         let model = models::smollm2()?;
         let build = format!("build {} --example generate", workspace::RELEASE);
         bench.arg("--generate").arg(workspace::executable(&build, "generate")?);

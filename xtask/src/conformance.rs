@@ -23,7 +23,7 @@ pub fn run(folder: &Path) -> Result<()> {
     find(folder, &mut cases).with_context(|| folder.display().to_string())?;
     cases.sort();
     ensure!(!cases.is_empty(), "there are no cases in {}", folder.display());
-    let exla = workspace::executable("build --workspace --all-features --bins", "exla")?;
+    let exla = workspace::debug_executable("exla")?;
     let mut passed = 0;
     let mut failed = 0;
     for plugin in workspace::cpu_plugins()? {

@@ -6,9 +6,12 @@ mod bench;
 mod bindings;
 mod chart;
 mod conformance;
+mod cuda_check;
 mod llama_cpp;
 mod models;
+mod mpi;
 mod pack;
+mod python;
 mod s3;
 mod test;
 mod workspace;
@@ -33,6 +36,9 @@ enum Task {
         /// Also start SeaweedFS (`weed`) on loopback, for the tests of S3 stores
         #[arg(long)]
         s3: bool,
+        /// Also start processes with MPICH's `mpiexec`, on loopback. The build needs libclang
+        #[arg(long)]
+        mpi: bool,
     },
     /// Add what is new in exla's public API to exla/api.txt, and fail if anything there is gone
     Api {
@@ -48,17 +54,28 @@ enum Task {
     },
     /// Run a folder of cases through the command line, on both CPU plugins
     Conformance { folder: PathBuf },
+    /// Compile every operation, loop and model for an H100, without one, and check what comes out
+    CudaCheck {
+        /// Run only the checks whose names hold this
+        #[arg(long, value_name = "TEXT")]
+        only: Option<String>,
+        /// Folders of cases to compile too
+        #[arg(value_name = "DIR")]
+        folders: Vec<PathBuf>,
+    },
     /// Compare the tokens of the `generate` example with those of transformers
     Models {
-        /// A Python that has PyTorch and transformers
-        #[arg(long, default_value = "python3")]
-        python: PathBuf,
+        /// A Python that has PyTorch and transformers [default: that of `cargo xtask python`]
+        #[arg(long)]
+        python: Option<PathBuf>,
     },
-    /// Time exla against the bare C API, JAX and llama.cpp
+    /// Install PyTorch, check all Python, and test exports and the server with Triton's client
+    Python,
+    /// Time exla against the bare C API, JAX, llama.cpp and onnxruntime
     Bench(bench::Options),
     /// Draw the headline rows of the benchmark's JSON as SVG
     Chart { json: PathBuf, svg: PathBuf },
-    /// Run the stress test for a long time, on all cores and then on one
+    /// Run the stress test for a long time, and then the load test of `exla serve` for as long
     Soak {
         #[arg(long, default_value_t = 10.0)]
         minutes: f64,
@@ -86,15 +103,19 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Build { wheel } => {
             eprintln!("CPU plugin: {}", Pinned::Cpu.install(&wheel)?.display());
-            workspace::run(&mut workspace::cargo("build --release --workspace --exclude xtask"))
+            workspace::run(&mut workspace::cargo(
+                "build --release --workspace --exclude xtask --exclude cuda-check",
+            ))
         }
-        Task::Test { s3 } => test::all(s3),
+        Task::Test { s3, mpi } => test::all(s3, mpi),
         Task::Api { check } => api::record(check),
         Task::Bindgen { check } => bindings::generate(check),
         Task::Conformance { folder } => conformance::run(&folder),
+        Task::CudaCheck { only, folders } => cuda_check::run(only.as_deref(), &folders),
         Task::Bench(options) => bench::run(&options),
         Task::Chart { json, svg } => chart::draw(&json, &svg),
-        Task::Models { python } => models::compare(&python),
+        Task::Models { python } => models::compare(python),
+        Task::Python => python::check(),
         Task::Soak { minutes } => test::soak(minutes),
         Task::Fuzz { minutes, cases } => test::fuzz(cases, minutes),
         Task::Loom => test::loom(),

@@ -19,10 +19,28 @@ pub fn smollm2() -> Result<PathBuf> {
     fetch("HuggingFaceTB/SmolLM2-135M-Instruct", &files)
 }
 
-pub fn compare(python: &Path) -> Result<()> {
-    // With the features of `cargo xtask test`, so that its build serves.
-    let generate =
-        workspace::executable("build --workspace --all-features --example generate", "generate")?;
+/// The folder of MiniLM, with the manual's exports of it and the hub's `model.onnx`.
+pub fn minilm(python: &Path) -> Result<PathBuf> {
+    let files = ["config.json", "model.safetensors"];
+    let weights = fetch("sentence-transformers/all-MiniLM-L6-v2", &files)?;
+    let onnx = fetch("Xenova/all-MiniLM-L6-v2", &["onnx/model.onnx"])?;
+    let folder = workspace::scratch("minilm");
+    fs::create_dir_all(&folder)?;
+    fs::copy(onnx.join("onnx/model.onnx"), folder.join("model.onnx"))?;
+    for name in files {
+        fs::copy(weights.join(name), folder.join(name))?;
+    }
+    let script = workspace::root().join("python/examples/export_minilm.py");
+    workspace::run(Command::new(python).arg(script).current_dir(workspace::scratch("")))?;
+    Ok(folder)
+}
+
+pub fn compare(python: Option<PathBuf>) -> Result<()> {
+    let python = match python {
+        Some(given) => given,
+        None => crate::python::environment()?.join("python"),
+    };
+    let generate = workspace::debug_executable("generate")?;
     let script = workspace::root().join("exla/tests/compare_with_transformers.py");
     workspace::run(Command::new(python).arg(script).arg(generate).arg(smollm2()?))
 }
@@ -39,7 +57,9 @@ fn fetch(model: &str, files: &[&str]) -> Result<PathBuf> {
                 .args(["--fail", "--silent", "--show-error", "--location", &url, "--output"])
                 .arg(&partial),
         )?;
-        fs::rename(&partial, folder.join(name))?;
+        let path = folder.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(&folder))?;
+        fs::rename(&partial, path)?;
     }
     Ok(folder)
 }

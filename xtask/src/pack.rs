@@ -35,10 +35,10 @@ pub fn pack() -> Result<()> {
     fs::create_dir_all(&folder)?;
     workspace::run(Command::new("tar").arg("-czf").arg(&archive).arg(".").current_dir(&programs))?;
     let mut size = archive.metadata()?.len();
-    size += fs::copy(
-        workspace::root().join("exla/benches/speed/jax_rows.py"),
-        folder.join("jax_rows.py"),
-    )?;
+    for script in ["jax_rows.py", "shape_common.py", "shape_jax.py", "shape_torch.py"] {
+        let source = workspace::root().join("exla/benches/speed").join(script);
+        size += fs::copy(source, folder.join(script))?;
+    }
     size += fs::copy(workspace::root().join("xtask/pack-run.sh"), folder.join("run"))?;
     fs::set_permissions(folder.join("run"), fs::Permissions::from_mode(0o755))?;
     ensure!(size < LIMIT, "the pack has {size} bytes, and must stay under {LIMIT}");

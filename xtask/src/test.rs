@@ -6,19 +6,35 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::s3::Server;
-use crate::workspace::{self, RELEASE, cargo, run};
+use crate::workspace::{self, FEATURES, QUIET_PLUGINS, RELEASE, cargo, run};
 
-const EVERYTHING: &str = "--workspace --all-features";
-const QUIET_PLUGINS: (&str, &str) = ("TF_CPP_MIN_LOG_LEVEL", "3");
+/// The modules whose code differs on a GPU, by test binary.
+const REHEARSED: [(&str, &str); 2] = [
+    ("runtime", "streams:: pools:: updates:: sharing:: hooks:: lazy:: replicas:: dumps::"),
+    ("ops", "layers:: sampling:: weights:: windows:: graphs::"),
+];
 
-pub fn all(with_s3: bool) -> Result<()> {
+pub fn all(with_s3: bool, with_mpi: bool) -> Result<()> {
     workspace::cpu_plugins()?;
     if std::env::var_os("EXLA_OFFLINE").is_none() {
         crate::models::smollm2()?;
     }
-    let mut tests = cargo(&format!("test {EVERYTHING}"));
+    let mut tests = cargo(&format!("test {FEATURES}"));
     let server = with_s3.then(Server::start).transpose()?;
-    run(tests.envs(server.iter().flat_map(Server::variables)).envs([QUIET_PLUGINS]))
+    run(tests.envs(server.iter().flat_map(Server::variables)).envs([QUIET_PLUGINS]))?;
+    for (binary, modules) in REHEARSED {
+        let mut tests = cargo(&format!("test {FEATURES} --test {binary} -- {modules}"));
+        run(tests.envs([QUIET_PLUGINS, ("EXLA_TEST_REHEARSAL", "1")]))?;
+    }
+    if with_mpi { under_mpi() } else { Ok(()) }
+}
+
+fn under_mpi() -> Result<()> {
+    let libraries = [crate::mpi::libraries()?];
+    run(&mut cargo(&format!("build {FEATURES},exla/mpi --example train")))?;
+    let tests =
+        workspace::executable(&format!("test --no-run {FEATURES},exla/mpi --test mpi"), "mpi")?;
+    run(Command::new(tests).arg("--test-threads=1").envs(libraries).envs([QUIET_PLUGINS]))
 }
 
 pub fn soak(minutes: f64) -> Result<()> {
@@ -28,7 +44,12 @@ pub fn soak(minutes: f64) -> Result<()> {
     run(stress
         .args(["stress::", "--nocapture", "--test-threads=1"])
         .env("EXLA_STRESS_SECONDS", seconds)
-        .envs([QUIET_PLUGINS, ("EXLA_TEST_SEED", &seed()?)]))
+        .envs([QUIET_PLUGINS, ("EXLA_TEST_SEED", &seed()?)]))?;
+    let mut servers = Command::new(binary("cli")?);
+    run(servers
+        .args(["serve::load::", "--nocapture"])
+        .env("EXLA_STRESS_SECONDS", (minutes * 60.0).to_string())
+        .env("EXLA_TEST_SEED", seed()?))
 }
 
 pub fn fuzz(cases: u64, minutes: u64) -> Result<()> {

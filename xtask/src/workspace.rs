@@ -10,10 +10,15 @@ use tempfile::{NamedTempFile, TempDir};
 
 /// One optimized build for the benchmark, the pack and the long checks. It leaves out stores, whose
 /// TLS library would take half of the pack.
-pub const RELEASE: &str = "--release --workspace --exclude xtask --no-default-features";
+pub const RELEASE: &str = "--release --workspace --exclude xtask --exclude cuda-check --no-default-features --features exla-cli/serve";
+
+/// All features but `mpi`, whose build needs an MPI and libclang.
+pub const FEATURES: &str = "--workspace --features exla/http,exla/ndarray,exla/store";
+
+pub const QUIET_PLUGINS: (&str, &str) = ("TF_CPP_MIN_LOG_LEVEL", "3");
 
 /// A user's rules for installing packages. These tasks install nothing outside the target folder.
-const LENIENT_PIP: [(&str, &str); 2] =
+pub const LENIENT_PIP: [(&str, &str); 2] =
     [("PIP_REQUIRE_VIRTUALENV", "0"), ("PIP_REQUIRE_HASHES", "0")];
 
 pub fn root() -> &'static Path {
@@ -56,8 +61,12 @@ pub fn run(command: &mut Command) -> Result<()> {
 
 /// Fetches the x86-64 Linux wheel of a requirement, whatever this machine is.
 pub fn download_wheel(requirement: &str, sha256: &str) -> Result<(TempDir, PathBuf)> {
-    let options =
-        ["--only-binary=:all:", "--platform=manylinux_2_27_x86_64", "--python-version=3.11"];
+    let options = [
+        "--only-binary=:all:",
+        "--platform=manylinux_2_27_x86_64",
+        "--platform=manylinux2014_x86_64",
+        "--python-version=3.11",
+    ];
     download(requirement, sha256, &options)
 }
 
@@ -118,6 +127,11 @@ pub fn executables(arguments: &str) -> Result<Vec<(String, PathBuf)>> {
 pub fn executable(arguments: &str, name: &str) -> Result<PathBuf> {
     let found = executables(arguments)?.into_iter().find(|(made, _)| made == name);
     Ok(found.with_context(|| format!("cargo {arguments} made no {name}"))?.1)
+}
+
+/// The command or an example. It has the features of `cargo xtask test`, so that its build serves.
+pub fn debug_executable(name: &str) -> Result<PathBuf> {
+    executable(&format!("build {FEATURES} --bin exla --examples"), name)
 }
 
 /// The folder of programs of a virtual environment with these packages, made on first use.

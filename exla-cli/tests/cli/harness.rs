@@ -69,7 +69,7 @@ impl Folder {
         ] {
             command.env_remove(variable);
         }
-        Call { folder: self.clone(), command }
+        Call { folder: self.clone(), command, patience: WATCHDOG }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -106,6 +106,7 @@ impl Folder {
 pub struct Call {
     folder: Folder,
     command: Command,
+    patience: Duration,
 }
 
 impl Call {
@@ -138,6 +139,13 @@ impl Call {
 
     pub fn stdout(mut self, target: impl Into<Stdio>) -> Self {
         self.command.stdout(target);
+        self
+    }
+
+    /// Makes the watchdog wait this much longer.
+    #[cfg(feature = "serve")]
+    pub fn lasting(mut self, time: Duration) -> Self {
+        self.patience += time;
         self
     }
 
@@ -185,7 +193,8 @@ impl Call {
         let mut child = self.command.spawn().unwrap();
         let stdout = lines(child.stdout.take());
         let stderr = lines(child.stderr.take());
-        Running { folder: self.folder, child, stdout, stderr, deadline: Instant::now() + WATCHDOG }
+        let deadline = Instant::now() + self.patience;
+        Running { folder: self.folder, child, stdout, stderr, deadline }
     }
 
     pub fn finish(self) -> Ended {
@@ -265,9 +274,18 @@ impl Running {
         assert_eq!(found, answers.iter().map(|answer| format!("{answer}\n")).collect());
     }
 
+    #[cfg(feature = "serve")]
+    pub fn next_error_line(&self) -> String {
+        String::from_utf8(self.stderr.recv_deadline(self.deadline).expect("no line came")).unwrap()
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn signal(&self, signal: i32) {
         // SAFETY: the child has not been waited for, so the id is still its own.
-        assert_eq!(unsafe { libc::kill(self.child.id() as i32, signal) }, 0);
+        assert_eq!(unsafe { libc::kill(self.id() as i32, signal) }, 0);
     }
 
     pub fn close_input(&mut self) {
@@ -280,8 +298,13 @@ impl Running {
             name.contains("partial")
                 && self.folder.path(name).metadata().is_ok_and(|file| file.len() > 0)
         };
-        while !self.folder.names("").iter().any(is_begun) {
-            assert!(Instant::now() < self.deadline, "no file was begun");
+        self.wait_until(|| self.folder.names("").iter().any(is_begun));
+    }
+
+    #[track_caller]
+    pub fn wait_until(&self, happened: impl Fn() -> bool) {
+        while !happened() {
+            assert!(Instant::now() < self.deadline, "it never happened");
             std::thread::sleep(Duration::from_millis(10));
         }
     }

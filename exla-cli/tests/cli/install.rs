@@ -94,6 +94,15 @@ fn two_processes_that_race_on_first_use_download_once() {
 }
 
 #[test]
+fn cuda_is_not_linked_to_from_another_version_of_jax() {
+    let folder = Folder::new();
+    folder.write(CUDA_IN_JAX, "not a library");
+    folder.write("site/jax_cuda13_pjrt-0.9.0.dist-info/METADATA", "");
+    let install = exla(&folder, "plugin install cuda").env("PYTHONPATH", folder.path("site"));
+    leaves_nothing(install, &["EXLA_OFFLINE forbids the download", "0.11.2"]);
+}
+
+#[test]
 fn cuda_is_linked_to_from_an_installed_jax() {
     if Command::new("python3").arg("--version").output().is_err() {
         return skipped("finding JAX", "there is no `python3`");

@@ -47,7 +47,8 @@ cases! {
     a_ragged_array_names_its_input: echo(&["i32", "2x2xi32"], "[0, [[1, 2], [3]]]\n")
         .fails(&["line 1", "input 1", "s32[2,2]", "expected an array of 2, got an array of 1"]);
     too_few_values_are_counted: echo(&["i32", "i32"], "[1]\n").fails(&["line 1", "2 inputs", "array of 1"]);
-    deep_nesting_is_an_error: echo(&["i32"], "[".repeat(100_000)).fails(&["line 1", "recursion limit"]);
+    deep_nesting_is_an_error:
+        echo(&["i32"], "[".repeat(100_000) + &"]".repeat(100_000)).fails(&["line 1", "expected a number, got an array"]);
     an_over_long_line_is_an_error:
         echo(&["i32"], format!("1\n{}", "7".repeat(2 << 20))).fails_after("1\n", &["line 2", "longer than"]);
 }

@@ -12,6 +12,7 @@ macro_rules! cases {
 
 mod cache;
 mod checkpoints;
+mod devices;
 mod dumps;
 mod fixtures;
 mod harness;
@@ -21,6 +22,8 @@ mod json_lines;
 mod outputs;
 mod plugins;
 mod programs;
+#[cfg(feature = "serve")]
+mod serve;
 mod signals;
 mod stream;
 mod tensor_files;

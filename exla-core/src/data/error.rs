@@ -48,6 +48,9 @@ pub enum Error {
         "{what} is on device {found}, but the program runs on device {expected}; move it with `Buffer::copy_to`"
     )]
     WrongDevice { what: String, expected: usize, found: usize },
+    /// The processes that run a program together have parted. The text says why.
+    #[error("{0}")]
+    Processes(String),
     /// A container could not be rebuilt from its leaves.
     #[error("container{}{}: {reason}", if path.is_empty() { "" } else { " at " }, path.trim_start_matches('.'))]
     Container { path: String, reason: String },

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::data::container::Flat;
+use crate::data::message::Message;
 use crate::data::{Error, Result, Typespec, limits};
 
 /// The host call with which a loop inside a pooled step asks whether a row's stream goes on.
@@ -61,6 +62,8 @@ pub enum Site {
     Argument(usize),
     /// Call a hook or a host call.
     Hook(HookSite),
+    /// Exchange tensors with the other processes.
+    Processes(Message),
     /// A site that another crate has added and will serve, as the JSON that a dump holds.
     #[serde(untagged)]
     Other(serde_json::Value),
@@ -75,6 +78,9 @@ pub struct HookSite {
     pub payload: Flat<Typespec>,
     /// What a host call must return. A plain hook has none.
     pub results: Option<Vec<Typespec>>,
+    /// Each device of a mesh calls with the whole payload, and the callback is called for one only.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub whole: bool,
 }
 
 impl Signature {
@@ -127,6 +133,14 @@ impl FlagTable {
     pub fn hooks(&self) -> impl Iterator<Item = &HookSite> {
         self.0.iter().filter_map(|site| match site {
             Site::Hook(hook) => Some(hook),
+            _ => None,
+        })
+    }
+
+    /// The messages to other processes.
+    pub fn messages(&self) -> impl Iterator<Item = &Message> {
+        self.0.iter().filter_map(|site| match site {
+            Site::Processes(message) => Some(message),
             _ => None,
         })
     }

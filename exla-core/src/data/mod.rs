@@ -5,8 +5,11 @@ pub mod container;
 mod error;
 pub mod files;
 pub(crate) mod interface;
+pub mod json;
 pub mod limits;
+pub(crate) mod message;
 pub(crate) mod program;
+pub(crate) mod sharding;
 mod value;
 pub(crate) mod writer;
 
@@ -14,6 +17,7 @@ pub use container::{Argument, Arguments, Container, Deferred, Donate, Lazy};
 pub use error::{BoxError, CallError, Error, Refused, Result, RunFailure};
 pub use half::{bf16, f16};
 pub use num_complex::{Complex32, Complex64};
+pub use sharding::Sharding;
 pub(crate) use value::DeviceMemory;
 pub use value::{
     Arena, Buffer, Dims, Element, ElementType, F8E4M3Fn, F8E5M2, Scalar, Storage, Tensor,

@@ -1,15 +1,18 @@
 //! Private methods of the public types, for the crates that import these traits.
 
+use std::path::Path;
+
 use easy_ext::ext;
 
 use super::{
-    ArgumentData, ArgumentList, Copier, DeviceLock, FlagTable, Handler, MainFunction, ResultList,
-    RunFailure, Storage,
+    ArgumentData, ArgumentList, CallFrame, Copier, DeviceLock, FlagTable, Handler, MainFunction,
+    Partitioner, ResultList, RunFailure, Storage, Transport,
 };
 use crate::container::Flat;
 use crate::{
-    Argument, CallError, Container, Device, ElementType, Error, Executable, Parameter, Program,
-    Refused, Result, Signature, Tensor, Typespec,
+    Argument, Buffer, CallError, Client, ClientBuilder, Container, Device, ElementType, Error,
+    Executable, Parameter, Plugin, Processes, Program, Refused, Result, Sharding, Signature,
+    Tensor, Typespec,
 };
 
 #[ext(ElementTypeInternals)]
@@ -173,6 +176,11 @@ pub impl Program {
         self.with_interface(Some(signature), flags)
     }
 
+    /// How a call to the host must be written in it, if it has several partitions.
+    fn partitioner(&self) -> Result<Option<Partitioner>> {
+        self.partitioner()
+    }
+
     /// Whether a run of it needs a handler.
     #[inline]
     fn calls_host(&self) -> bool {
@@ -183,6 +191,28 @@ pub impl Program {
     #[inline]
     fn host_calls(&self) -> Vec<String> {
         self.host_calls()
+    }
+}
+
+#[ext(PluginInternals)]
+pub impl Plugin {
+    /// Loads a plugin that will only compile, and so needs neither a driver nor NVIDIA's libraries.
+    fn load_to_compile(path: &Path) -> Result<Plugin> {
+        Plugin::load_to_compile(path)
+    }
+}
+
+#[ext(ClientBuilderInternals)]
+pub impl ClientBuilder {
+    /// Gives a CPU the programs, the loops and the transfers of a GPU, so that tests run those without one.
+    fn rehearsing_gpu(self) -> ClientBuilder {
+        self.rehearsing_gpu()
+    }
+
+    /// A client that compiles for `count` GPUs, and needs none. `figures` is XLA's
+    /// `GpuTargetConfigProto`, as text.
+    fn build_for_described_gpus(self, figures: &str, count: usize) -> Result<Client> {
+        self.build_for_described_gpus(figures, count)
     }
 }
 
@@ -200,10 +230,20 @@ pub impl Device {
         self.copier()
     }
 
-    /// The number by which a running program knows it.
+    /// Those of its client.
     #[inline]
-    fn ordinal(&self) -> usize {
-        self.raw().ordinal
+    fn processes(&self) -> &Processes {
+        self.processes()
+    }
+
+    /// Divides a value among the devices from this one on, unless it lies so already.
+    fn divide(
+        &self,
+        value: &Argument,
+        sharding: &Sharding,
+        what: &dyn Fn() -> String,
+    ) -> Result<Buffer> {
+        self.divide(value, sharding, what)
     }
 
     /// Refuses `action`, which needs threads, if they stayed in the parent of a forked process.
@@ -213,8 +253,84 @@ pub impl Device {
     }
 }
 
+#[ext(BufferInternals)]
+pub impl Buffer {
+    /// Whether all of it lies on this device, and nothing on another.
+    #[inline]
+    fn is_on(&self, device: &Device) -> bool {
+        self.is_on(device)
+    }
+}
+
+#[ext(ShardingInternals)]
+pub impl Sharding {
+    /// Whether both give each partition the same block, whatever the axes are called.
+    fn is_like(&self, other: &Sharding) -> bool {
+        self.is_like(other)
+    }
+}
+
+#[ext(ProcessesInternals)]
+pub impl Processes {
+    /// The group that this transport connects.
+    fn over(transport: Box<dyn Transport>, rank: usize, count: usize) -> Processes {
+        Processes::over(transport, rank, count)
+    }
+
+    /// Numbers a run or a stream, so that the messages of two are never taken for each other's.
+    fn next_run(&self) -> u64 {
+        self.next_run()
+    }
+
+    /// Waits for all processes, and calls `exchange` if they have come with the same fingerprint.
+    fn meet(
+        &self,
+        fingerprint: u64,
+        exchange: impl FnOnce(&mut dyn Transport) -> Result<()>,
+    ) -> Result<()> {
+        self.meet(fingerprint, exchange)
+    }
+
+    /// Whether the others may wait for something that no farewell can end.
+    fn has_broken_off(&self) -> bool {
+        self.has_broken_off()
+    }
+
+    /// Tells the others, and drops the transport. It waits until each has come to its next message,
+    /// or has left too.
+    fn leave(&self) {
+        self.leave();
+    }
+}
+
 #[ext(ExecutableInternals)]
 pub impl Executable {
+    /// Which of its devices makes this call, if the plugin says.
+    #[inline]
+    fn calling_device(&self, frame: &CallFrame<'_>) -> Option<usize> {
+        if let [_] = self.devices() {
+            return Some(0);
+        }
+        let ordinal = frame.device_ordinal()?;
+        self.devices().iter().position(|device| device.raw().ordinal == ordinal)
+    }
+
+    /// All that a run must hold, in the order in which everyone takes them.
+    #[inline]
+    fn locks(&self) -> impl Iterator<Item = &DeviceLock> {
+        self.locks()
+    }
+
+    /// Refuses a value on which replicas disagree, if this program takes it for one.
+    fn check_copies(&self, argument: &Argument) -> Result<()> {
+        self.check_copies(argument)
+    }
+
+    /// How an argument is divided among all the devices, when one list serves them all.
+    fn spread_sharding(&self, index: usize) -> Sharding {
+        self.spread_sharding(index)
+    }
+
     /// Checks one list of arguments per device against the signature, and brings to the host what
     /// the devices cannot take as it is.
     #[inline]
@@ -242,6 +358,16 @@ pub impl Executable {
     ) -> Result<ResultList, RunFailure> {
         // SAFETY: the caller's duty is the same.
         unsafe { self.execute(lists, handler) }
+    }
+
+    /// Whether one run takes as long as another, whatever their values, and waits for nobody.
+    fn has_steady_time(&self) -> bool {
+        self.has_steady_time()
+    }
+
+    /// Runs a program that has a steady time, or is `Error::Busy` at once.
+    fn run_if_free(&self, arguments: ArgumentList) -> Result<ResultList> {
+        self.run_if_free(arguments)
     }
 
     /// Like [`execute`](Self::execute), on devices that the caller holds.

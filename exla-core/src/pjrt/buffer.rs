@@ -39,7 +39,7 @@ impl RawBuffer {
         let lent =
             (lend && tensor.storage().is_shared()).then(|| Box::new(tensor.storage().clone()));
         let arguments = sys::PJRT_Client_BufferFromHostBuffer_Args {
-            client: client.handle,
+            client: client.handle()?,
             data: tensor.bytes().as_ptr().cast(),
             type_: spec.element().pjrt(),
             dims: spec.dims().as_ptr().cast(),
@@ -62,6 +62,20 @@ impl RawBuffer {
                 ..Default::default()
             });
             Ok(Self { plugin, handle: done.buffer, lent })
+        }
+    }
+
+    /// Starts a copy to another device of its client.
+    pub fn copy_to(&self, client: &RawClient, device: usize) -> Result<Self> {
+        let arguments = sys::PJRT_Buffer_CopyToDevice_Args {
+            buffer: self.handle,
+            dst_device: client.devices[device].handle,
+            ..Default::default()
+        };
+        // SAFETY: the buffer and the device are live, and the copy is ours.
+        unsafe {
+            let done = self.plugin.call("copy a buffer", arguments)?;
+            Ok(Self::adopt(self.plugin, done.dst_buffer))
         }
     }
 

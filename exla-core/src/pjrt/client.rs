@@ -1,4 +1,7 @@
-//! Owns a `PJRT_Client`, and describes its devices.
+//! Owns a `PJRT_Client`, and describes its devices. A client for GPUs that are only described owns
+//! a `PJRT_TopologyDescription` instead, and can do nothing but compile.
+
+use std::ptr::null_mut;
 
 use pjrt_sys as sys;
 
@@ -15,7 +18,9 @@ pub(crate) struct RawClient {
     pub platform_version: String,
     pub is_cpu: bool,
     pub devices: Vec<RawDevice>,
-    pub(super) handle: *mut sys::PJRT_Client,
+    /// Exactly one of these two is not null.
+    handle: *mut sys::PJRT_Client,
+    pub(super) topology: *mut sys::PJRT_TopologyDescription,
     process: Process,
     open: Option<OpenClient>,
 }
@@ -40,6 +45,7 @@ pub(crate) enum ClientOption {
     Int(i64),
     Float(f32),
     Bool(bool),
+    Text(String),
 }
 
 /// How much of a device's memory is taken.
@@ -80,6 +86,7 @@ impl RawClient {
             is_cpu: false,
             devices: Vec::new(),
             handle: created?.client,
+            topology: null_mut(),
             process: Process::current(),
             open: Some(open),
         };
@@ -91,6 +98,50 @@ impl RawClient {
         Ok(client)
     }
 
+    /// A client for `count` GPUs of one machine. `figures` is XLA's `GpuTargetConfigProto`, as text.
+    pub fn described(plugin: Plugin, figures: &str, count: usize) -> Result<Self> {
+        let open = OpenClient::new()?;
+        let grid = ClientOption::Text(format!("1x1x{count}"));
+        let figures = ClientOption::Text(figures.into());
+        let options = [grid.named("topology"), figures.named("target_config")];
+        let arguments = sys::PJRT_TopologyDescription_Create_Args {
+            create_options: options.as_ptr(),
+            num_options: options.len(),
+            ..Default::default()
+        };
+        // SAFETY: the options, their names and their texts outlive the call.
+        let created = unsafe { plugin.call("describe a GPU", arguments) }?;
+        let device = |ordinal| RawDevice {
+            global_id: ordinal as i64,
+            ordinal,
+            kind: "a described GPU".into(),
+            handle: null_mut(),
+            memory: null_mut(),
+        };
+        Ok(Self {
+            plugin,
+            platform: "cuda".into(),
+            platform_version: "without a device".into(),
+            is_cpu: false,
+            devices: (0..count).map(device).collect(),
+            handle: null_mut(),
+            topology: created.topology,
+            process: Process::current(),
+            open: Some(open),
+        })
+    }
+
+    #[inline]
+    pub fn is_cuda(&self) -> bool {
+        self.platform == "cuda"
+    }
+
+    /// Fails if its devices are only described.
+    #[inline]
+    pub(super) fn handle(&self) -> Result<*mut sys::PJRT_Client> {
+        if self.handle.is_null() { Err(only_compiles()) } else { Ok(self.handle) }
+    }
+
     /// Whether this process is a fork of the one that started the client, and so lacks its threads.
     #[inline]
     pub fn is_forked(&self) -> bool {
@@ -99,6 +150,7 @@ impl RawClient {
 
     /// The plugin's figures for one device, if it keeps any.
     pub fn memory_usage(&self, device: usize) -> Option<MemoryUsage> {
+        self.handle().ok()?;
         let device = self.devices[device].handle;
         let arguments = sys::PJRT_Device_MemoryStats_Args { device, ..Default::default() };
         // SAFETY: the client keeps the device alive.
@@ -136,10 +188,24 @@ impl Drop for RawClient {
             // Destroying the client would wait for threads that are not here.
             return std::mem::forget(self.open.take());
         }
-        let arguments = sys::PJRT_Client_Destroy_Args { client: self.handle, ..Default::default() };
+        let Self { plugin, handle: client, topology, .. } = *self;
         // SAFETY: whoever holds a buffer or an executable holds this client, so none is left.
-        unsafe { self.plugin.release(arguments) }
+        unsafe {
+            if client.is_null() {
+                plugin.release(sys::PJRT_TopologyDescription_Destroy_Args {
+                    topology,
+                    ..Default::default()
+                });
+            } else {
+                plugin.release(sys::PJRT_Client_Destroy_Args { client, ..Default::default() });
+            }
+        }
     }
+}
+
+#[cold]
+pub(super) fn only_compiles() -> Error {
+    Error::Invalid("this client's GPUs are only described, so it can compile but not run".into())
 }
 
 impl RawDevice {
@@ -176,6 +242,9 @@ impl ClientOption {
             Self::Int(int64_value) => (sys::PJRT_NamedValue_kInt64, Union { int64_value }),
             Self::Float(float_value) => (sys::PJRT_NamedValue_kFloat, Union { float_value }),
             Self::Bool(bool_value) => (sys::PJRT_NamedValue_kBool, Union { bool_value }),
+            Self::Text(ref text) => {
+                (sys::PJRT_NamedValue_kString, Union { string_value: text.as_ptr().cast() })
+            }
         };
         sys::PJRT_NamedValue {
             struct_size: sys::PJRT_NamedValue_STRUCT_SIZE as usize,
@@ -183,7 +252,7 @@ impl ClientOption {
             name_size: name.len(),
             type_,
             __bindgen_anon_1: value,
-            value_size: 1,
+            value_size: if let Self::Text(text) = self { text.len() } else { 1 },
             ..Default::default()
         }
     }

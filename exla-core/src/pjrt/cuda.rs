@@ -1,6 +1,6 @@
 //! Loads what the CUDA plugin needs, and says which part is absent before it can abort over that.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::data::{Error, Result};
 
@@ -23,6 +23,12 @@ pub(super) fn is_plugin(path: &Path) -> bool {
     name.contains("cuda") || name.contains("gpu")
 }
 
+/// Where pip puts NVIDIA's wheels, if this is the plugin of JAX's wheel.
+pub(super) fn nvidia_folder(plugin: &Path) -> Option<PathBuf> {
+    let packages = plugin.ancestors().nth(3).filter(|_| plugin.ends_with(LIBRARY))?;
+    Some(packages.join("nvidia"))
+}
+
 /// Fails unless NVIDIA's driver can be loaded.
 pub(crate) fn check_driver() -> Result<()> {
     if open(Path::new(DRIVER)) { Ok(()) } else { Err(Error::NoCuda(NO_DRIVER.into())) }
@@ -38,8 +44,7 @@ pub(super) fn load_libraries(plugin: &Path) -> Result<()> {
     if !open(Path::new(DRIVER)) {
         absent.push(NO_DRIVER.to_owned());
     }
-    if plugin.ends_with(LIBRARY) {
-        let nvidia = plugin.ancestors().nth(3).unwrap_or(plugin).join("nvidia");
+    if let Some(nvidia) = nvidia_folder(plugin) {
         let mut missing = Vec::new();
         for (folder, name) in NVIDIA_LIBRARIES {
             let beside_plugin = nvidia.join(folder).join("lib").join(name);

@@ -2,6 +2,7 @@
 
 use pjrt_sys as sys;
 
+use super::client::only_compiles;
 use super::{Plugin, RawClient, slice};
 use crate::data::{Dims, ElementType, Error, Result, Typespec};
 
@@ -10,8 +11,15 @@ pub(crate) const ONLY_TENSORS: &str =
 
 pub(crate) struct RawExecutable {
     pub(super) plugin: Plugin,
-    pub(super) handle: *mut sys::PJRT_LoadedExecutable,
+    handle: Handle,
     pub(super) results: Vec<Typespec>,
+}
+
+#[derive(Clone, Copy)]
+enum Handle {
+    Loaded(*mut sys::PJRT_LoadedExecutable),
+    /// It was compiled for devices that are only described.
+    Unloaded(*mut sys::PJRT_Executable),
 }
 
 // SAFETY: PJRT executables are thread-safe, and the pointer never changes.
@@ -44,8 +52,11 @@ impl RawExecutable {
             format_size: format.len(),
             ..Default::default()
         };
+        if !client.topology.is_null() {
+            return Self::compile_unloaded(client, &source, options);
+        }
         let arguments = sys::PJRT_Client_Compile_Args {
-            client: client.handle,
+            client: client.handle()?,
             program: &raw const source,
             compile_options: options.as_ptr().cast(),
             compile_options_size: options.len(),
@@ -54,14 +65,33 @@ impl RawExecutable {
         // SAFETY: the plugin only reads the code and the options, and the executable is ours.
         unsafe {
             let compiled = client.plugin.call("compile", arguments)?;
-            Self::adopt(client.plugin, compiled.executable)
+            Self::adopt(client.plugin, Handle::Loaded(compiled.executable))
+        }
+    }
+
+    fn compile_unloaded(
+        client: &RawClient,
+        source: &sys::PJRT_Program,
+        options: &[u8],
+    ) -> Result<Self> {
+        let arguments = sys::PJRT_Compile_Args {
+            topology: client.topology,
+            program: source,
+            compile_options: options.as_ptr().cast(),
+            compile_options_size: options.len(),
+            ..Default::default()
+        };
+        // SAFETY: as in `compile`, and the client keeps the topology alive.
+        unsafe {
+            let compiled = client.plugin.call("compile", arguments)?;
+            Self::adopt(client.plugin, Handle::Unloaded(compiled.executable))
         }
     }
 
     /// `native` must have passed its checksum: the plugin trusts these bytes.
     pub fn deserialize(client: &RawClient, native: &[u8]) -> Result<Self> {
         let arguments = sys::PJRT_Executable_DeserializeAndLoad_Args {
-            client: client.handle,
+            client: client.handle()?,
             serialized_executable: native.as_ptr().cast(),
             serialized_executable_size: native.len(),
             ..Default::default()
@@ -69,7 +99,15 @@ impl RawExecutable {
         // SAFETY: this plugin wrote the bytes for this target, and the executable is ours.
         unsafe {
             let loaded = client.plugin.call("load an executable", arguments)?;
-            Self::adopt(client.plugin, loaded.loaded_executable)
+            Self::adopt(client.plugin, Handle::Loaded(loaded.loaded_executable))
+        }
+    }
+
+    #[inline]
+    pub(super) fn loaded(&self) -> Result<*mut sys::PJRT_LoadedExecutable> {
+        match self.handle {
+            Handle::Loaded(handle) => Ok(handle),
+            Handle::Unloaded(_) => Err(only_compiles()),
         }
     }
 
@@ -141,7 +179,7 @@ impl RawExecutable {
 
     /// # Safety
     /// `handle` is an executable of `plugin` that the caller owns.
-    unsafe fn adopt(plugin: Plugin, handle: *mut sys::PJRT_LoadedExecutable) -> Result<Self> {
+    unsafe fn adopt(plugin: Plugin, handle: Handle) -> Result<Self> {
         let mut owned = Self { plugin, handle, results: Vec::new() };
         // SAFETY: `inspect` passes a live executable.
         owned.results =
@@ -154,8 +192,12 @@ impl RawExecutable {
         read: impl FnOnce(Plugin, *mut sys::PJRT_Executable) -> Result<T>,
     ) -> Result<T> {
         let plugin = self.plugin;
+        let loaded_executable = match self.handle {
+            Handle::Loaded(handle) => handle,
+            Handle::Unloaded(handle) => return read(plugin, handle),
+        };
         let arguments = sys::PJRT_LoadedExecutable_GetExecutable_Args {
-            loaded_executable: self.handle,
+            loaded_executable,
             ..Default::default()
         };
         // SAFETY: the loaded executable is live.
@@ -171,12 +213,23 @@ impl RawExecutable {
 
 impl Drop for RawExecutable {
     fn drop(&mut self) {
-        let arguments = sys::PJRT_LoadedExecutable_Destroy_Args {
-            executable: self.handle,
-            ..Default::default()
-        };
         // SAFETY: only `self` holds the handle, and its holder keeps the client alive.
-        unsafe { self.plugin.release(arguments) }
+        unsafe {
+            match self.handle {
+                Handle::Loaded(executable) => {
+                    self.plugin.release(sys::PJRT_LoadedExecutable_Destroy_Args {
+                        executable,
+                        ..Default::default()
+                    })
+                }
+                Handle::Unloaded(executable) => {
+                    self.plugin.release(sys::PJRT_Executable_Destroy_Args {
+                        executable,
+                        ..Default::default()
+                    })
+                }
+            }
+        }
     }
 }
 

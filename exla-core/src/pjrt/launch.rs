@@ -66,7 +66,7 @@ impl RawExecutable {
             ..Default::default()
         };
         let arguments = sys::PJRT_LoadedExecutable_Execute_Args {
-            executable: self.handle,
+            executable: self.loaded()?,
             options: &raw mut options,
             argument_lists: operand_rows.as_ptr(),
             num_devices: devices,

@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::cuda;
 use super::exit::{self, OpenClient};
+use super::toolkit::Toolkit;
 use crate::data::{Error, Result};
 
 /// A loaded PJRT plugin. It stays loaded until the process ends.
@@ -23,6 +24,7 @@ struct PluginState {
     path: PathBuf,
     fingerprint: String,
     registration: OnceLock<Result<()>>,
+    toolkit: OnceLock<Toolkit>,
 }
 
 /// A plugin must be initialized, and its handlers registered, once only.
@@ -31,12 +33,21 @@ static LOADED: Mutex<Vec<Plugin>> = Mutex::new(Vec::new());
 impl Plugin {
     /// Loads the plugin at a path. It is native code: loading it is trusting it.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let failure = |reason: String| Error::Plugin { path: path.as_ref().into(), reason };
+        Self::load_after(path.as_ref(), cuda::load_libraries)
+    }
+
+    /// Loads a plugin that will only compile, and so needs neither a driver nor NVIDIA's libraries.
+    pub(crate) fn load_to_compile(path: &Path) -> Result<Self> {
+        Self::load_after(path, |_| Ok(()))
+    }
+
+    fn load_after(path: &Path, prepare_cuda: fn(&Path) -> Result<()>) -> Result<Self> {
+        let failure = |reason: String| Error::Plugin { path: path.into(), reason };
         // The loader would search its own folders for a bare file name.
-        let path = std::path::absolute(&path).map_err(|error| failure(error.to_string()))?;
+        let path = std::path::absolute(path).map_err(|error| failure(error.to_string()))?;
         let fingerprint = fingerprint(&path).map_err(|error| failure(error.to_string()))?;
         if cuda::is_plugin(&path) {
-            cuda::load_libraries(&path)?;
+            prepare_cuda(&path)?;
         }
         let mut loaded = LOADED.lock();
         // SAFETY: the caller chose this file as a plugin, as one chooses a library to link with.
@@ -62,6 +73,7 @@ impl Plugin {
             path,
             fingerprint,
             registration: OnceLock::new(),
+            toolkit: OnceLock::new(),
         })));
         loaded.push(plugin);
         Ok(plugin)
@@ -90,6 +102,11 @@ impl Plugin {
 
     pub(crate) fn is_cuda(&self) -> bool {
         cuda::is_plugin(self.path())
+    }
+
+    /// What the CUDA plugin compiles with.
+    pub(crate) fn toolkit(&self) -> &Toolkit {
+        self.0.toolkit.get_or_init(|| Toolkit::of(self.path()))
     }
 
     pub(crate) fn fingerprint(&self) -> &str {

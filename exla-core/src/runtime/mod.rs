@@ -9,6 +9,7 @@ pub(crate) mod evictable;
 pub(crate) mod executable;
 pub(crate) mod install;
 pub(crate) mod kernel;
+pub(crate) mod processes;
 pub mod server;
 #[cfg(feature = "store")]
 pub mod store;

@@ -7,6 +7,7 @@
 
 mod branches;
 mod calls;
+mod devices;
 mod indexing;
 mod kernels;
 mod loops;
@@ -155,6 +156,7 @@ impl<'a> Batch<'a> {
             Op::Custom { arguments } => self.custom_gradient(*arguments, at),
             Op::Call(_) | Op::Checkpoint => self.call(at),
             Op::Case => self.case(at),
+            Op::ShardMap(division) => self.shard_map(division, at),
             Op::While => self.while_loop(at),
             Op::Scan { carries, reverse, .. } => self.scan(*carries, *reverse, at),
             _ if at.inputs.iter().all(Mapped::is_shared) => self.once(at),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use exla_core::Result;
 
-use super::{Batch, Mapped, Operation, held_by, holders, shifted, with_first};
+use super::{Batch, Mapped, Operation, devices, held_by, holders, shifted, with_first};
 use crate::Expr;
 use crate::axes::stacked;
 use crate::graph::Op;
@@ -42,7 +42,9 @@ impl Batch<'_> {
             Op::Reverse(axes) => same_with(Op::Reverse(shifted(axes)), 0),
             Op::Concatenate(axis) => same_with(Op::Concatenate(axis + 1), 0),
             Op::Sort(axis) => same_with(Op::Sort(axis + 1), 0),
-            Op::AllGather(axis) => same_with(Op::AllGather(axis + 1), 0),
+            Op::Collective(kind, group) => {
+                same_with(Op::Collective(devices::shifted(kind), group.clone()), 0)
+            }
             Op::Shard(axes) => same_with(Op::Shard(with_first(String::new(), axes)), 0),
             Op::Pad(padding) => one(self.pad(padding, at)),
             Op::Reduce(axes, reducer) if rest_is_shared(at.inputs.len() / 2) => {
@@ -67,16 +69,16 @@ impl Batch<'_> {
             | Op::TopK
             | Op::Fft(..)
             | Op::Cholesky
-            | Op::TriangularSolve(_)
-            | Op::AllReduce(_) => same_with(at.node.op.clone(), 0),
+            | Op::TriangularSolve(_) => same_with(at.node.op.clone(), 0),
 
-            Op::Constant(_) | Op::Iota(_) | Op::ReplicaId => unreachable!("these have no inputs"),
+            Op::Constant(_) | Op::Iota(_) => unreachable!("these have no inputs"),
             Op::Kernel(_)
             | Op::Call(_)
             | Op::Checkpoint
             | Op::While
             | Op::Case
             | Op::Scan { .. }
+            | Op::ShardMap(_)
             | Op::Hook(_)
             | Op::HostCall(_)
             | Op::Custom { .. } => unreachable!("these have rules of their own"),

@@ -2,24 +2,17 @@
 
 use std::fmt::Display;
 
-use exla_core::internal::{list, quoted};
+use exla_core::internal::{list, sharding_text};
 use exla_core::{ElementType, Tensor, Typespec};
 
+use super::devices::MESH;
 use crate::Precision;
 use crate::graph::{Node, Op};
 use crate::ops::{ConvGeometry, DotDims, Fft, GatherDims, Window};
-use crate::topology::Topology;
 
-pub(super) fn of(node: &Node, specs: &[Typespec], topology: &Topology) -> (&'static str, String) {
+pub(super) fn of(node: &Node, specs: &[Typespec]) -> (&'static str, String) {
     let result = &specs[node.outputs.start];
     let index_axis = || specs[node.inputs[1]].rank() - 1;
-    let everyone = || {
-        format!(
-            "replica_groups = dense<[[{}]]> : tensor<1x{}xi64>",
-            list(0..topology.replicas),
-            topology.replicas
-        )
-    };
     let plain = |name| (name, String::new());
     match &node.op {
         Op::Constant(tensor) => (
@@ -144,11 +137,6 @@ pub(super) fn of(node: &Node, specs: &[Typespec], topology: &Topology) -> (&'sta
             "stablehlo.rng_bit_generator",
             "rng_algorithm = #stablehlo<rng_algorithm THREE_FRY>".into(),
         ),
-        Op::ReplicaId => plain("stablehlo.replica_id"),
-        Op::AllReduce(_) => ("stablehlo.all_reduce", everyone()),
-        Op::AllGather(axis) => {
-            ("stablehlo.all_gather", format!("all_gather_dim = {axis} : i64, {}", everyone()))
-        }
         Op::Shard(axes) => ("sdy.sharding_constraint", format!("sharding = {}", sharding(axes))),
         Op::Identity
         | Op::StopGradient
@@ -159,6 +147,8 @@ pub(super) fn of(node: &Node, specs: &[Typespec], topology: &Topology) -> (&'sta
         | Op::While
         | Op::Case
         | Op::Scan { .. }
+        | Op::Collective(..)
+        | Op::ShardMap(_)
         | Op::Hook(_)
         | Op::HostCall(_) => {
             unreachable!("the emitter handles these itself")
@@ -184,10 +174,7 @@ pub(super) fn array(numbers: impl IntoIterator<Item: Display>) -> String {
 }
 
 pub(super) fn sharding(mesh_axes: &[String]) -> String {
-    let axes = mesh_axes
-        .iter()
-        .map(|name| if name.is_empty() { "{}".into() } else { format!("{{{}}}", quoted(name)) });
-    format!("#sdy.sharding<@mesh, [{}]>", list(axes))
+    format!("#sdy.sharding{}", sharding_text(MESH, mesh_axes))
 }
 
 /// The least that [`elements`] writes.

@@ -3,14 +3,16 @@
 
 use exla_core::Result;
 use exla_core::container::Flat;
-use exla_core::internal::{FlagTable, HookSite, Site, Transfer, Type, Values, Writer};
+use exla_core::internal::{
+    FlagTable, HookSite, Site, Transfer, Type, Values, Writer, fingerprint_of,
+};
 use smallvec::SmallVec;
 
 use super::frame::Frame;
 use super::functions::Functions;
 use super::lazy::LazyArguments;
 use super::{attributes, stretches};
-use crate::graph::{Callee, Id, Node, Op};
+use crate::graph::{Callee, Graph, Id, Node, Op};
 use crate::plan::{Plan, PlannedNode};
 use crate::topology::Topology;
 
@@ -18,7 +20,14 @@ pub(super) struct Emitter<'a> {
     pub writer: Writer,
     pub flags: FlagTable,
     pub functions: Functions,
-    topology: &'a Topology,
+    pub topology: &'a Topology,
+    /// The code for one device of a mesh is being written.
+    pub is_in_shard: bool,
+    /// How many of these have been written.
+    pub channels: usize,
+    pub messages: usize,
+    /// What the processes must agree on, beside each message.
+    pub fingerprint: u64,
 }
 
 pub(super) enum Action<'p> {
@@ -28,12 +37,20 @@ pub(super) enum Action<'p> {
 }
 
 impl<'a> Emitter<'a> {
-    pub fn new(topology: &'a Topology) -> Self {
+    pub fn new(topology: &'a Topology, graph: &Graph) -> Self {
         Self {
             writer: Writer::new(),
             flags: FlagTable::default(),
             functions: Functions::default(),
             topology,
+            is_in_shard: false,
+            channels: 0,
+            messages: 0,
+            fingerprint: fingerprint_of(&(
+                topology.replicas,
+                &topology.mesh,
+                &graph.asked_of_processes,
+            )),
         }
     }
 
@@ -69,9 +86,23 @@ impl<'a> Emitter<'a> {
         lazy: &mut LazyArguments,
         actions: &[Action<'_>],
     ) -> Result<()> {
-        for action in actions {
-            match *action {
+        let graph = frame.graph;
+        let as_message = |action: &Action<'_>| match action {
+            Action::Compute(planned) if graph.nodes[planned.index].op.is_message() => {
+                Some((planned.round, &graph.nodes[planned.index]))
+            }
+            _ => None,
+        };
+        let travel_together = |first: &Action<'_>, next: &Action<'_>| {
+            as_message(first).zip(as_message(next)).is_some_and(|(first, next)| first.0 == next.0)
+        };
+        for together in actions.chunk_by(travel_together) {
+            match together[0] {
                 Action::Fetch(argument) => lazy.fetch(self, frame, argument)?,
+                Action::Compute(_) if as_message(&together[0]).is_some() => {
+                    let nodes = together.iter().filter_map(as_message).map(|(_, node)| node);
+                    self.message(frame, &Vec::from_iter(nodes))?;
+                }
                 Action::Compute(planned) => {
                     self.node(frame, plan, planned)?;
                     lazy.note(&frame.graph.nodes[planned.index]);
@@ -89,6 +120,9 @@ impl<'a> Emitter<'a> {
             Op::Identity | Op::StopGradient | Op::Custom { .. } => {
                 frame.values(&node.inputs[..outputs.len()])
             }
+            // There, it only says how the results are joined.
+            Op::Shard(_) if self.is_in_shard => frame.values(&node.inputs),
+            Op::ShardMap(division) => self.shard_map(division, frame, node, planned)?,
             Op::Hook(callee) | Op::HostCall(callee) => self.hook(frame, node, callee)?,
             Op::Kernel(kernel) => self.kernel(kernel, frame, node, planned)?,
             Op::Call(name) => self.subroutine(name, frame, node, planned)?,
@@ -118,7 +152,10 @@ impl<'a> Emitter<'a> {
         node: &'g Node,
         planned: &PlannedNode,
     ) -> Result<Values> {
-        let (name, attributes) = attributes::of(node, &frame.graph.specs, self.topology);
+        let (name, attributes) = match &node.op {
+            Op::Collective(kind, group) => self.collective(kind, group),
+            _ => attributes::of(node, &frame.graph.specs),
+        };
         let operands = frame.values(node.operands());
         let types = frame.types(node.outputs.clone());
         let Some(region) = node.regions.first() else {
@@ -141,6 +178,7 @@ impl<'a> Emitter<'a> {
             name: callee.name.clone(),
             payload: Flat::new(payload, callee.payload.clone()),
             results: matches!(node.op, Op::HostCall(_)).then(|| answer.to_vec()),
+            whole: self.is_over_mesh(),
         };
         let flag = match self.functions.is_writing() {
             true => self.functions.shared_flag(site, &mut self.flags)?,
@@ -148,9 +186,10 @@ impl<'a> Emitter<'a> {
         };
 
         let operands = &frame.values(&node.inputs);
-        let transfer = Transfer { flag, label: &callee.name, operands, results: answer };
+        let transfer =
+            Transfer { flag, label: &callee.name, operands, results: answer, in_place: 0 };
         let mut token = frame.token.clone().expect("a graph that calls the host has a token");
-        let mut results = self.writer.transfer(transfer, &mut token);
+        let mut results = self.transfer(transfer, &mut token);
         results.push(token);
         Ok(results)
     }

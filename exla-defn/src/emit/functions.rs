@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use exla_core::internal::{
-    FlagTable, HookSite, KERNEL_ATTRIBUTE, KERNEL_SYMBOL_PREFIX, Site, Type, Value, Values, Writer,
-    quoted, without_origins,
+    FlagTable, HookSite, KERNEL_ATTRIBUTE, KERNEL_SYMBOL_PREFIX, SHARD_KERNEL_SYMBOL_PREFIX, Site,
+    Type, Value, Values, Writer, quoted, without_origins,
 };
 use exla_core::{Kernel, Result};
 
@@ -51,7 +51,11 @@ impl Emitter<'_> {
     ) -> Result<Values> {
         let graph = &*node.regions[0];
         let symbol = self.function(Draft {
-            prefix: KERNEL_SYMBOL_PREFIX,
+            prefix: if self.is_in_shard {
+                SHARD_KERNEL_SYMBOL_PREFIX
+            } else {
+                KERNEL_SYMBOL_PREFIX
+            },
             attributes: &format!("{KERNEL_ATTRIBUTE} = {}", quoted(kernel.name())),
             graph,
             plan: &planned.regions[0],

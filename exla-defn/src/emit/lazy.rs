@@ -53,6 +53,7 @@ impl LazyArguments {
             label: "argument",
             operands: &frame.values(self.anchor.as_slice()),
             results: &frame.graph.specs[id..=id],
+            in_place: 0,
         };
         let fetched = emitter.writer.transfer(transfer, token);
         frame.bind([id], fetched);

@@ -2,6 +2,7 @@
 
 mod attributes;
 mod control;
+mod devices;
 mod emitter;
 mod frame;
 mod functions;
@@ -15,6 +16,7 @@ use exla_core::{Delivery, Error, Parameter, Program, Result, Signature, limits};
 
 use self::emitter::Emitter;
 use self::frame::Frame;
+pub(crate) use self::signature::argument_axes;
 use crate::graph::{Graph, Op};
 use crate::plan::Plan;
 use crate::topology::Topology;
@@ -28,7 +30,7 @@ pub(crate) fn module(
 ) -> Result<Program> {
     let _span = tracing::debug_span!("emit", nodes = plan.nodes.len()).entered();
     check_room(constant_bytes(graph, &plan))?;
-    let mut emitter = Emitter::new(topology);
+    let mut emitter = Emitter::new(topology, graph);
     let replicas = topology.replicas;
     let partitions = topology.partitions();
     emitter.writer.open(format_args!(
@@ -37,7 +39,7 @@ pub(crate) fn module(
     if partitions > 1 {
         let axes =
             list(topology.mesh.iter().map(|(name, size)| format!("{}={size}", quoted(name))));
-        emitter.writer.line(format_args!("sdy.mesh @mesh = <[{axes}]>"));
+        emitter.writer.line(format_args!("sdy.mesh {} = <[{axes}]>", devices::MESH));
     }
 
     let mut frame = Frame::new(graph);

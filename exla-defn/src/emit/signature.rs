@@ -8,7 +8,7 @@ use exla_core::{Delivery, Parameter, Typespec};
 
 use super::attributes;
 use super::frame::Frame;
-use crate::graph::{Graph, Id, Op};
+use crate::graph::{Graph, Id, MeshAxes, Op};
 
 /// Opens `@main`, and names its arguments in `frame`. A donated parameter whose memory no result can
 /// take stops being donatable.
@@ -57,6 +57,12 @@ pub(super) fn begin_main(
     writer.begin_function("public @main", arguments, results, "");
 }
 
+/// How `shard` has divided each of a function's parameters.
+pub(crate) fn argument_axes(graph: &Graph) -> Vec<Option<MeshAxes>> {
+    let shardings = Shardings::of(graph);
+    graph.parameters.iter().map(|id| shardings.0.get(id).map(|&axes| axes.into())).collect()
+}
+
 /// The sharding that `shard` gave each value, as its operand or its result.
 struct Shardings<'a>(HashMap<Id, &'a [String]>);
 
@@ -67,6 +73,11 @@ impl<'a> Shardings<'a> {
             if let Op::Shard(axes) = &node.op {
                 shardings.entry(node.inputs[0]).or_insert(&axes[..]);
                 shardings.insert(node.outputs.start, axes);
+            }
+            if let Op::ShardMap(division) = &node.op {
+                shardings.extend(
+                    node.outputs.clone().zip(division.results.iter().map(|axes| &axes[..])),
+                );
             }
         }
         Self(shardings)

@@ -84,7 +84,11 @@ fn calls_of(graph: &Graph, planned: &PlannedNode) -> usize {
     let node = &graph.nodes[planned.index];
     match node.op {
         // XLA puts a subroutine's operations into the block that calls it.
-        Op::Call(_) | Op::Checkpoint => calls_in(&node.regions[0], &planned.regions[0]),
+        Op::Call(_) | Op::Checkpoint | Op::ShardMap(_) => {
+            calls_in(&node.regions[0], &planned.regions[0])
+        }
+        // Many of these make one call, which must not be cut.
+        _ if node.op.is_message() => 0,
         _ => usize::from(planned.has_effects),
     }
 }

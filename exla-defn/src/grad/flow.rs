@@ -46,7 +46,7 @@ impl Flow {
                 }
             }
             Op::Barrier => self.link(&inputs, &outputs),
-            Op::Kernel(_) => self.add_region(node, 0, &inputs, &inputs, &outputs),
+            Op::Kernel(_) | Op::ShardMap(_) => self.add_region(node, 0, &inputs, &inputs, &outputs),
             Op::While => {
                 self.link(&inputs, &outputs);
                 self.add_region(node, 1, &inputs, &outputs, &outputs);

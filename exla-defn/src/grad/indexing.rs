@@ -6,7 +6,7 @@ use super::tape::{Backward, Gradients};
 use crate::Expr;
 use crate::axes::other_axes;
 use crate::graph::Op;
-use crate::ops::{Combine, GatherDims, dilated, iota, replica_id};
+use crate::ops::{Combine, GatherDims, dilated, iota};
 
 pub(super) fn rearrangement(at: &Backward) -> Result<Gradients> {
     let spec = at.inputs[0].checked()?;
@@ -63,11 +63,6 @@ pub(super) fn blocks(at: &Backward) -> Result<Gradients> {
             (Op::DynamicSlice, _) => x[0].zeros_like().dynamic_update(&x[1..], g),
             (Op::DynamicUpdate, 0) => g.dynamic_update(&x[2..], x[1].zeros_like()),
             (Op::DynamicUpdate, _) => g.dynamic_slice(&x[2..], x[1].shape()),
-            (&Op::AllGather(axis), _) => g.all_reduce_sum().dynamic_slice_along(
-                axis,
-                replica_id() * spec.dims()[axis],
-                spec.dims()[axis],
-            ),
             _ => unreachable!("`rule` sends no other operation here"),
         })
     })

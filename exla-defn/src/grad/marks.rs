@@ -4,8 +4,13 @@ use super::tape::Gradients;
 use crate::Expr;
 
 /// The values that are marked: `[a, b, c]` and `[true, false, true]` give `[a, c]`.
-pub(super) fn only_marked(values: &[Expr], marks: &[bool]) -> Vec<Expr> {
-    values.iter().zip(marks).filter(|(_, marked)| **marked).map(|(value, _)| *value).collect()
+pub(super) fn only_marked<T: Clone>(values: &[T], marks: &[bool]) -> Vec<T> {
+    values
+        .iter()
+        .zip(marks)
+        .filter(|(_, marked)| **marked)
+        .map(|(value, _)| value.clone())
+        .collect()
 }
 
 /// The reverse: `[a, c]` and `[true, false, true]` give `[Some(a), None, Some(c)]`.

@@ -5,6 +5,7 @@
 
 mod checkpoint;
 mod control;
+mod devices;
 mod elementwise;
 mod flow;
 mod forward;

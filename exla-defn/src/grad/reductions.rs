@@ -87,11 +87,8 @@ pub(super) fn window(window: &Window, reducer: Reducer, at: &Backward) -> Result
     })
 }
 
-pub(super) fn all_reduce(reducer: Reducer, at: &Backward) -> Result<Gradients> {
+pub(super) fn all_extreme(at: &Backward) -> Result<Gradients> {
     let total = at.gradient().all_reduce_sum();
-    if reducer == Reducer::Sum {
-        return Ok(vec![Some(total)]);
-    }
     let extreme = at.outputs[0];
     let won = at.inputs[0].equal(at.outputs[0]);
     let winners = won.convert_to(total.element().widened()).all_reduce_sum();

@@ -10,7 +10,7 @@ use exla_core::internal::invalid;
 use exla_core::{Result, Typespec};
 
 use super::flow::Flow;
-use super::{control, elementwise, indexing, linear, reductions, scan};
+use super::{control, devices, elementwise, indexing, linear, reductions, scan};
 use crate::Expr;
 use crate::graph::{Id, Node, Op};
 use crate::interpret::{Direction, Interpreter, Rules};
@@ -168,7 +168,12 @@ impl GradientRules {
         // These have to go on following a float's bits inside their regions.
         let takes_bits = matches!(
             node.op,
-            Op::Call(_) | Op::Checkpoint | Op::Case | Op::Scan { .. } | Op::Kernel(_)
+            Op::Call(_)
+                | Op::Checkpoint
+                | Op::Case
+                | Op::Scan { .. }
+                | Op::Kernel(_)
+                | Op::ShardMap(_)
         );
         let is_wanted = |value: Id| {
             self.active.contains(&value) && (takes_bits || is_inexact(&trace.graph().specs[value]))
@@ -194,19 +199,17 @@ pub(super) fn rule(at: &Backward) -> Result<Gradients> {
         Op::Reshape | Op::Transpose(_) | Op::Broadcast(_) | Op::Reverse(_) | Op::Shard(_) => {
             indexing::rearrangement(at)
         }
-        Op::Slice(_)
-        | Op::Pad(_)
-        | Op::Concatenate(_)
-        | Op::DynamicSlice
-        | Op::DynamicUpdate
-        | Op::AllGather(_) => indexing::blocks(at),
+        Op::Slice(_) | Op::Pad(_) | Op::Concatenate(_) | Op::DynamicSlice | Op::DynamicUpdate => {
+            indexing::blocks(at)
+        }
         Op::Gather(dims) => indexing::gather(dims, at),
         Op::Scatter(dims, combine) => indexing::scatter(dims, *combine, at),
         Op::Sort(axis) => indexing::permutation(*axis, at),
         Op::TopK => indexing::permutation(at.inputs[0].rank() - 1, at),
         Op::Reduce(axes, reducer) => reductions::reduce(axes, *reducer, at),
         Op::ReduceWindow(window, reducer) => reductions::window(window, *reducer, at),
-        Op::AllReduce(reducer) => reductions::all_reduce(*reducer, at),
+        Op::Collective(kind, group) => devices::collective(kind, group, at),
+        Op::ShardMap(division) => devices::shard_map(division, at),
         Op::Dot(dims, precision) => linear::dot(dims, *precision, at),
         Op::Conv(geometry, precision) => linear::conv(geometry, *precision, at),
         Op::Kernel(_) => at.by_way_of(|inputs| replay(&at.node.regions[0], inputs, Replay::Muted)),
@@ -232,8 +235,7 @@ pub(super) fn rule(at: &Backward) -> Result<Gradients> {
         | Op::StopGradient
         | Op::Compare(_)
         | Op::RandomBits
-        | Op::Hook(_)
-        | Op::ReplicaId => {
+        | Op::Hook(_) => {
             unreachable!("no gradient arrives at these")
         }
     }

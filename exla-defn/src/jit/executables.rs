@@ -67,14 +67,31 @@ impl Executables {
         callbacks: &Hooks<'_>,
         compile: impl FnOnce() -> Result<Executable>,
     ) -> Result<Executable> {
-        if callbacks.names().eq(self.defaults.names()) {
+        if self.are_defaults(callbacks) {
             return get_or_compile(&self.for_defaults, compile);
         }
+        get_or_compile(&self.place_for(callbacks)?, compile)
+    }
+
+    /// The executable for these callbacks, if it needs no compile.
+    pub fn at_hand(&self, callbacks: &Hooks<'_>) -> Option<Executable> {
+        if self.are_defaults(callbacks) {
+            return self.for_defaults.get();
+        }
+        self.place_for(callbacks).ok()?.get()
+    }
+
+    #[inline]
+    fn are_defaults(&self, callbacks: &Hooks<'_>) -> bool {
+        callbacks.names().eq(self.defaults.names())
+    }
+
+    fn place_for(&self, callbacks: &Hooks<'_>) -> Result<Evictable<Executable>> {
         let (_, place) = self.for_other_hooks.find_or_make(
             |(names, _)| callbacks.names().eq(names.iter()),
             || Ok((callbacks.names().map(String::from).collect(), Evictable::default())),
         )?;
-        get_or_compile(&place, compile)
+        Ok(place)
     }
 }
 

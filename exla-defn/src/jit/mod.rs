@@ -1,12 +1,14 @@
 //! `jit`: traces a closure for each signature that it is called with, and runs what that compiles to.
 
 mod call;
+mod call_async;
 mod check_example;
 mod executables;
 mod lowered;
 mod pool;
 mod pooled;
 mod recent;
+mod spread;
 mod step;
 mod tracing;
 mod update;
@@ -24,6 +26,7 @@ use exla_hooks::{Hooks, WithHooks};
 use exla_stream::internal::UpdateInSlot;
 
 pub use self::call::JitCall;
+pub use self::call_async::{CompiledCall, compile_call};
 pub use self::check_example::check_example;
 use self::executables::Executables;
 pub use self::lowered::Lowered;
@@ -92,7 +95,7 @@ impl<In: Container<Expr>, Out: Container<Expr>> Jit<'_, In, Out> {
     }
 
     /// Spreads one computation over a grid of devices with named axes, which [`Expr::shard`]
-    /// refers to. Call it with [`call_sharded`](Self::call_sharded).
+    /// refers to. [`call`](Self::call) then takes and gives sharded buffers.
     pub fn mesh(self, axes: impl IntoIterator<Item = (impl Into<String>, usize)>) -> Self {
         Self { topology: self.topology.with_mesh(axes), traces: Recent::new(SIGNATURES), ..self }
     }
@@ -129,8 +132,8 @@ impl<In: Container<Expr>, Out: Container<Expr>> Jit<'_, In, Out> {
         self.with_hooks(Hooks::new()).call_each(arguments)
     }
 
-    /// Splits whole tensors over the mesh, runs, and joins the results on the host. To keep shards
-    /// on their devices between calls, [`lower`](Self::lower) and compile it, and use `run_each`.
+    /// Splits whole tensors over the mesh, runs, and joins the results on the host. To keep them
+    /// on their devices, use [`call`](Self::call).
     pub fn call_sharded(
         &self,
         arguments: impl Arguments<With<Expr> = In>,
@@ -175,9 +178,7 @@ impl<In: Container<Expr>, Out: Container<Expr>> Jit<'_, In, Out> {
             return Delivery::Operand;
         }
         match leaf.data() {
-            ArgumentData::Device(buffer) if buffer.device() == self.client.device() => {
-                Delivery::Operand
-            }
+            ArgumentData::Device(buffer) if buffer.is_on(self.client.device()) => Delivery::Operand,
             _ => Delivery::Lazy,
         }
     }
@@ -202,8 +203,10 @@ impl<In: Container<Expr>, Out: Container<Expr>> Jit<'_, In, Out> {
 fn topology_of(client: &Client) -> Topology {
     Topology {
         replicas: 1,
+        processes: client.processes().count(),
         mesh: Vec::new(),
-        is_cpu: client.device().is_cpu(),
+        // A CPU that rehearses a GPU's part has a driver too.
+        is_cpu: !client.device().copier().has_driver(),
         uses_kernels: client.uses_kernels(),
     }
 }

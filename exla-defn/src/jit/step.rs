@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use exla_core::container::Flat;
+use exla_core::container::{Flat, Structure};
 use exla_core::internal::Origin;
-use exla_core::{Arguments, Buffer, Client, Container, Executable, Result, Tensor, Typespec};
+use exla_core::{Arguments, Client, Container, Executable, Result, Typespec};
 use exla_hooks::Hooks;
 use exla_stream::Step;
 use exla_stream::internal::{LoopSource, PoolSource, Structures, compile_loop, step_from_source};
 
 use super::executables::Executables;
-use super::topology_of;
 use crate::Expr;
 use crate::function::{Function, UnusedArguments, parameters_for};
 use crate::ops::{check_like, placeholders, rebuilt};
+use crate::topology::Topology;
 use crate::trace::user;
 
 pub(super) struct TracedStep {
@@ -25,19 +25,31 @@ pub(super) struct TracedStep {
     pub outputs: usize,
 }
 
+/// All but the closure that a step is traced with.
+pub(super) struct Setting {
+    pub client: Client,
+    pub origin: Origin,
+    pub topology: Topology,
+    pub defaults: Hooks<'static>,
+}
+
+pub(super) struct Traced {
+    source: TracedStep,
+    structures: Structures,
+}
+
 pub(super) fn trace<
     I: Container<Expr>,
     O: Container<Expr>,
     A: Container<Expr>,
     K: Container<Expr>,
 >(
-    client: &Client,
-    origin: Origin,
+    Setting { client, origin, topology, defaults }: Setting,
     step: impl FnOnce(I, A, K) -> (O, A),
     input: &impl Arguments,
     accumulator: &impl Arguments,
     constants: &impl Arguments,
-) -> Result<Step<O::With<Tensor>, A::With<Buffer>>> {
+) -> Result<Traced> {
     let parameters =
         [parameters_for(input), parameters_for(accumulator), parameters_for(constants)].concat();
     let input = specs_of(input);
@@ -45,7 +57,7 @@ pub(super) fn trace<
     let constants = specs_of(constants);
 
     let mut output = Flat::of(&());
-    let function = Function::trace_leaves(origin, &topology_of(client), parameters, |leaves| {
+    let function = Function::trace_leaves(origin, &topology, parameters, |leaves| {
         let (fed, rest) = leaves.split_at(input.leaves.len());
         let (state, kept) = rest.split_at(accumulator.leaves.len());
         let fed = rebuilt(&input, fed)?;
@@ -61,9 +73,9 @@ pub(super) fn trace<
     })?;
 
     let source = TracedStep {
-        client: client.clone(),
+        client,
         origin,
-        executables: Executables::new(function, Hooks::new()),
+        executables: Executables::new(function, defaults),
         inputs: input.leaves.len(),
         outputs: output.leaves.len(),
     };
@@ -73,7 +85,26 @@ pub(super) fn trace<
         accumulator: Some(accumulator.structure),
         constants: Some(constants.structure),
     };
-    Ok(step_from_source(Arc::new(source), structures))
+    Ok(Traced { source, structures })
+}
+
+impl Traced {
+    /// Its inputs and outputs become lists, with one entry for each replica.
+    pub fn for_each_of(mut self, replicas: usize) -> Self {
+        let repeated = |one: &Structure| {
+            let mut all = Flat::<()>::default();
+            all.length(replicas);
+            (0..replicas).for_each(|_| all.append(Flat::new([], one.clone())));
+            all.structure
+        };
+        self.structures.input = self.structures.input.as_ref().map(repeated);
+        self.structures.output = repeated(&self.structures.output);
+        self
+    }
+
+    pub fn into_step<O, A>(self) -> Step<O, A> {
+        step_from_source(Arc::new(self.source), self.structures)
+    }
 }
 
 fn specs_of(arguments: &impl Arguments) -> Flat<Typespec> {
@@ -90,6 +121,9 @@ impl LoopSource for TracedStep {
     }
 
     fn for_pool(self: Arc<Self>) -> Option<Arc<dyn PoolSource>> {
-        Some(self)
+        let function = &self.executables.function;
+        let devices = function.topology.replicas * function.topology.partitions();
+        // Each process would have other streams in its batch.
+        if devices > 1 || function.graph.has_messages { None } else { Some(self) }
     }
 }

@@ -6,6 +6,7 @@ use exla_hooks::Hooks;
 use exla_stream::{Step, Stream};
 
 use super::recent::Recent;
+use super::step::Setting;
 use super::{Jit, LazyTransfers, SIGNATURES, topology_of};
 use crate::Expr;
 
@@ -75,6 +76,12 @@ impl Tracing for Client {
         accumulator: impl Arguments<With<Expr> = A>,
         constants: impl Arguments<With<Expr> = K>,
     ) -> Result<Step<O::With<Tensor>, A::With<Buffer>>> {
-        super::step::trace(self, Origin::caller("step"), step, &input, &accumulator, &constants)
+        let setting = Setting {
+            client: self.clone(),
+            origin: Origin::caller("step"),
+            topology: topology_of(self),
+            defaults: Hooks::new(),
+        };
+        Ok(super::step::trace(setting, step, &input, &accumulator, &constants)?.into_step())
     }
 }

@@ -7,9 +7,9 @@ use exla_core::{Element, ElementType, Result, Tensor, Typespec};
 use exla_derive::Container;
 
 use crate::kernel::push_kernel;
-use crate::ops::{Takes, arange};
-use crate::trace::try_op;
-use crate::{Expr, Operand, Precision, Product};
+use crate::ops::{Takes, arange, einsum, stack};
+use crate::trace::{is_cpu, try_op};
+use crate::{Expr, Operand};
 
 /// What one layer of attention remembers. Keep it in a stream's accumulator, or donate it, and it
 /// is updated in place.
@@ -116,14 +116,37 @@ fn define(operands: &[Expr]) -> Result<Vec<Expr>> {
     let cached_keys = remember(cached_keys, keys);
     let cached_values = remember(cached_values, values);
 
-    let exactly = Product::new().precision(Precision::Highest);
     let grouped = queries.reshape([tokens, key_heads, heads / key_heads, width]);
     let scaled = grouped / (width as f64).sqrt();
-    let scores = exactly.einsum("thgw,hcw->hgtc", [scaled, cached_keys.convert::<f32>()]);
+    // A GPU reads a pool's slots from inside the kernel of a sum, but copies them out for a product.
+    let as_sums = tokens == 1 && heads > 0 && !is_cpu()?;
+    let scores = match as_sums {
+        true => scores_of_one_token(scaled, cached_keys.convert::<f32>()),
+        false => einsum("thgw,hcw->hgtc", [scaled, cached_keys.convert::<f32>()]),
+    };
     let is_visible = arange(capacity).less_equal(places.expand_dims(1));
     let shares = is_visible.select(scores, f64::NEG_INFINITY).softmax(-1);
-    let mixed = exactly.einsum("hgtc,hcw->thgw", [shares, cached_values.convert::<f32>()]);
+    let mixed = match as_sums {
+        true => mix_for_one_token(shares, cached_values.convert::<f32>()),
+        false => einsum("hgtc,hcw->thgw", [shares, cached_values.convert::<f32>()]),
+    };
     let is_inside = places.less(capacity).reshape([tokens, 1, 1]);
     let y = is_inside.select(mixed.reshape([tokens, heads, width]), f64::NAN);
     Ok(vec![cached_keys, cached_values, y])
+}
+
+/// `thgw,hcw->hgtc`, where `t` is 1.
+fn scores_of_one_token(queries: Expr, keys: Expr) -> Expr {
+    let products = queries.squeeze(0).expand_dims(2) * keys.expand_dims(1);
+    products.sum(-1).expand_dims(2)
+}
+
+/// `hgtc,hcw->hgw`, where `t` is 1. With one sum for a whole group, XLA copies the slots after all.
+fn mix_for_one_token(shares: Expr, values: Expr) -> Expr {
+    let [key_heads, group, _, capacity] = shares.dims();
+    let of_member = |member| {
+        let own = shares.slice(1, member..=member).reshape([key_heads, capacity, 1]);
+        (own * values).sum(1)
+    };
+    stack(Vec::from_iter((0..group).map(of_member)), 1)
 }

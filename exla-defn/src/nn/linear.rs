@@ -9,8 +9,8 @@ use exla_derive::Container;
 use crate::axes::resized_along;
 use crate::kernel::push_kernel;
 use crate::ops::{Takes, by_kernel};
-use crate::trace::op;
-use crate::{Expr, Operand, Precision, Product};
+use crate::trace::{is_cpu, op};
+use crate::{Expr, Operand};
 
 /// The weights of a linear layer or an embedding, with the names and the layout that PyTorch saves.
 ///
@@ -137,8 +137,15 @@ pub(crate) fn by_scaled_kernel(x: Expr, weights: Expr, scales: Expr) -> Result<E
 }
 
 fn define_scaled(operands: &[Expr]) -> Result<Vec<Expr>> {
+    /// With more rows, a product is worth the widened copy that it needs.
+    const FEW_ROWS: usize = 16;
+    let x = operands[0];
     let weight = in_f32(operands[1], Some(operands[2]));
-    Ok(vec![Product::new().precision(Precision::Highest).matmul(operands[0], weight.t())])
+    if is_cpu()? || x.dim(-2) > FEW_ROWS {
+        return Ok(vec![x.matmul(weight.t())]);
+    }
+    // A GPU widens inside the kernel of a sum, but cannot do so inside that of a product.
+    Ok(vec![(x.expand_dims(-2) * weight.expand_dims(-3)).sum(-1)])
 }
 
 /// The numbers that rows of stored weights stand for.

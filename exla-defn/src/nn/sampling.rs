@@ -1,10 +1,10 @@
 //! Narrows logits down before [`categorical`](crate::ops::random::categorical) draws from them.
 
-use exla_core::ElementType;
 use exla_core::internal::invalid;
+use exla_core::{ElementType, Result};
 
-use crate::ops::{Takes, fori_loop};
-use crate::trace::op;
+use crate::ops::{Takes, arange, fori_loop, zeros};
+use crate::trace::{is_cpu, op};
 use crate::{Expr, KeepDims, Operand};
 
 impl Expr {
@@ -21,7 +21,12 @@ impl Expr {
             if k >= self.dim(-1) {
                 return Ok(self);
             }
-            let least = self.stop_gradient().top_k(k).0.slice(-1, k - 1..);
+            let logits = self.stop_gradient();
+            let least = if is_cpu()? || self.element() == ElementType::F64 {
+                logits.top_k(k).0.slice(-1, k - 1..)
+            } else {
+                kth_largest(logits.convert::<f32>(), k)?.convert_to(self.element())
+            };
             Ok(self.less(least).select(f64::NEG_INFINITY, self))
         })
     }
@@ -44,16 +49,50 @@ impl Expr {
             let shares = (logits - logits.max(KeepDims(-1))).exp();
             let may_go = shares.sum(KeepDims(-1)) * (1 - p);
 
-            // Positive floats are ordered as their bits are, so the highest threshold that drops
-            // little enough is found bit by bit. A sort would take ten times as long.
-            let lowest = may_go.zeros_like().bitcast::<i32>();
-            let threshold = fori_loop(BITS, lowest, |round, threshold| {
-                let higher = threshold | (round.full_like(1 << (BITS - 1)) >> round);
-                let dropped = shares.less(higher.bitcast::<f32>()).select(shares, 0);
-                dropped.sum(KeepDims(-1)).less_equal(may_go).select(higher, threshold)
-            });
+            // Positive floats are ordered as their bits are. A sort would take ten times as long.
+            let threshold = highest_that_fits(shares, BITS, |shares, thresholds| {
+                let dropped = shares.less(thresholds.bitcast::<f32>()).select(shares, 0);
+                dropped.sum(KeepDims(-1)).less_equal(may_go.expand_dims(-1))
+            })?;
             let threshold = threshold.bitcast::<f32>().minimum(1);
             Ok(shares.less(threshold).select(f64::NEG_INFINITY, self))
         })
     }
+}
+
+/// For a GPU, where `top_k` sorts the whole row.
+fn kth_largest(logits: Expr, k: usize) -> Result<Expr> {
+    const SIGN: u32 = 1 << 31;
+    let bits = logits.bitcast::<u32>();
+    let ranks = bits.less(SIGN).select(bits | SIGN, !bits);
+    let rank = highest_that_fits(ranks, 32, |ranks, thresholds| {
+        ranks.greater_equal(thresholds).convert::<i32>().sum(KeepDims(-1)).greater_equal(k)
+    })?;
+    Ok(rank.less(SIGN).select(!rank, rank ^ SIGN).bitcast::<f32>())
+}
+
+/// For each row, the highest `u32` of this many bits that fits, or zero. All below it must fit too.
+/// `fits` gets rows of `[.., 1, width]` and candidates of `[.., count, 1]`, and judges each candidate.
+fn highest_that_fits(rows: Expr, bits: usize, fits: impl Fn(Expr, Expr) -> Expr) -> Result<Expr> {
+    /// How many bits a GPU finds at once.
+    const DIGIT: usize = 6;
+    let rows = rows.expand_dims(-2);
+    let mut shape = rows.shape();
+    shape[rows.rank() - 1] = 1;
+    let mut found = zeros::<u32>(shape);
+
+    if is_cpu()? {
+        found = fori_loop(bits, found, |round, found| {
+            let higher = found | (found.full_like(1u32 << (bits - 1)) >> round.convert::<u32>());
+            fits(rows, higher).select(higher, found)
+        });
+        return Ok(found.squeeze(-1));
+    }
+    // No CUDA graph holds a loop, and a GPU tries many candidates in the time of one.
+    for shift in (0..bits).step_by(DIGIT).rev() {
+        let digits = arange(1 << DIGIT.min(bits - shift)).convert::<u32>();
+        let higher = found | (digits << shift).expand_dims(-1);
+        found = fits(rows, higher).select(higher, found).max(KeepDims(-2));
+    }
+    Ok(found.squeeze(-1))
 }

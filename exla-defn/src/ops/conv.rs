@@ -6,12 +6,13 @@ use exla_core::internal::invalid;
 use exla_core::internal::methods::*;
 use exla_core::{Dims, Result};
 
+use super::conv_patches::{by_patches, is_beyond_the_library};
 use super::elementwise::Takes;
 use super::window::{LARGEST, dilated};
 use super::{Padding, Window, optimization_barrier};
 use crate::axes::resized;
 use crate::graph::Op;
-use crate::trace::push;
+use crate::trace::{is_cpu, push};
 use crate::{Expr, Product};
 
 /// Options for [`Expr::conv`]. Each list has one entry for each spatial axis, and defaults to ones.
@@ -133,6 +134,9 @@ pub(crate) fn convolve(
     }
     let window = window.padding(Padding::Explicit(edges));
     let mut geometry = ConvGeometry { window, input_dilation, groups };
+    if is_beyond_the_library(&spec) && !is_cpu()? {
+        return by_patches(product, input, kernel, &geometry, &result).reshape_like(result);
+    }
     input = without_group_axes(input, &mut geometry);
     if spec.element().is_integer() {
         // Where XLA folds a convolution of constants, it saturates the sums, which must wrap around.

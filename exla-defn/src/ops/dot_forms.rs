@@ -13,7 +13,7 @@ use super::{DotDims, concatenate, optimization_barrier};
 use crate::axes::other_axes;
 use crate::graph::Op;
 use crate::kernel::push_kernel;
-use crate::trace::{self, push};
+use crate::trace::{self, is_cpu, push};
 use crate::{Expr, Precision};
 
 /// The copy of a smaller matrix costs less than a kernel's call.
@@ -30,7 +30,8 @@ pub(super) fn faster_form(
     result: &Typespec,
 ) -> Result<Option<Expr>> {
     let topology = trace::with(|trace| Ok(trace.topology.clone()))?;
-    if !topology.is_cpu || !topology.mesh.is_empty() || result.element_count() == 0 {
+    let is_for_one_device = topology.mesh.is_empty() || super::is_in_shard()?;
+    if !topology.is_cpu || !is_for_one_device || result.element_count() == 0 {
         return Ok(None);
     }
     let left = Side::new(operands[0], dims.side(false))?;
@@ -75,7 +76,7 @@ fn plain(x: Expr, weights: Expr, is_out_in: bool, element: ElementType) -> Resul
     shape[last] = weights.dim(free);
     let batch = (0..last - 1).map(|axis| (axis, axis)).collect();
     let dims = DotDims { contracting: vec![(last, summed)], batch };
-    let op = Op::Dot(Arc::new(dims), Precision::Highest);
+    let op = Op::Dot(Arc::new(dims), Precision::Default);
     let result = Typespec::new(element, shape);
     if element == x.element() || !is_cpu()? {
         return push(op, &[x, weights], result);
@@ -89,10 +90,6 @@ pub(super) fn in_any_form(operands: [Expr; 2], result: ElementType) -> Result<[E
     // The CPU plugins keep `bf16` operands for one library, which then turns some forms down.
     let is_at_risk = operands[0].element() == ElementType::Bf16 && is_cpu()?;
     Ok(if is_at_risk { operands.map(|operand| operand.convert_to(result)) } else { operands })
-}
-
-fn is_cpu() -> Result<bool> {
-    trace::with(|trace| Ok(trace.topology.is_cpu))
 }
 
 /// An operand, with its axes by their part in the product.

@@ -4,6 +4,7 @@ mod barrier;
 mod collective;
 mod control;
 mod conv;
+mod conv_patches;
 mod create;
 mod dot;
 mod dot_forms;
@@ -17,13 +18,14 @@ mod operators;
 pub mod random;
 mod reduce;
 mod shape;
+mod sharding;
 mod slice;
 mod sort;
 mod subroutine;
 mod window;
 
 pub use barrier::optimization_barrier;
-pub use collective::replica_id;
+pub use collective::{replica_count, replica_id};
 pub(crate) use control::{
     check_like, placeholders, rebuilt, scan_leaves, scan_with_history, traced_once, uncounted,
 };
@@ -44,6 +46,8 @@ pub use linalg::Triangular;
 pub(crate) use reduce::Reducer;
 pub use reduce::reduce;
 pub use shape::{concatenate, stack};
+pub use sharding::{among, shard_map};
+pub(crate) use sharding::{is_in_shard, push_shard_map, shard_region, sharding, undivided};
 pub use sort::sort_by;
 pub use subroutine::subroutine;
 pub(crate) use window::dilated;

@@ -7,6 +7,7 @@ use exla_hooks::Hooks;
 
 use super::source::PoolSource;
 use crate::StreamSignature;
+use crate::gate::Gate;
 use crate::sites::LoopFlags;
 
 pub(crate) struct Loops {
@@ -20,6 +21,7 @@ pub(super) struct MappedLoop {
     pub rows: usize,
     pub executable: Executable,
     pub flags: LoopFlags,
+    pub gate: Option<Gate>,
     /// For all rows. The first input is their slots.
     pub signature: StreamSignature,
 }
@@ -36,7 +38,8 @@ impl Loops {
             let executable = source.mapped_loop(slots, rows, &hooks)?;
             let signature = StreamSignature::of_loop(executable.program())?;
             let flags = LoopFlags::in_table(executable.program().flags());
-            by_width.push(MappedLoop { rows, executable, flags, signature });
+            let gate = Gate::of_loop(executable.program());
+            by_width.push(MappedLoop { rows, executable, flags, gate, signature });
         }
         Ok(Self { hooks, by_width })
     }

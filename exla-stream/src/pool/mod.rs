@@ -13,7 +13,8 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use exla_core::container::Flat;
+use easy_ext::ext;
+use exla_core::container::{Flat, Structure};
 use exla_core::internal::methods::*;
 use exla_core::internal::{ArgumentData, ensure_may_wait, invalid, unblock};
 use exla_core::{
@@ -31,8 +32,8 @@ use crate::checks::{check, place, split_parameters};
 use crate::device_streams::DeviceStreams;
 use crate::owner::Opened;
 use crate::resident::Resident;
-use crate::step::Structures;
-use crate::{PoolOptions, Step, Stream, StreamOptions};
+use crate::step::{Structures, pool_source};
+use crate::{PoolOptions, Step, Stream, StreamOptions, StreamSignature};
 
 /// Streams of one [`Step`] that share their constants, and are stepped together: each step of the
 /// pool's loop takes every stream that has an input waiting, and reads the constants once.
@@ -73,7 +74,7 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Pool<O, A> {
             invalid!("a pool must have from 1 to 65,536 slots, not {}", options.slots);
         }
         let structures = step.structures.clone();
-        let kind = match step.source.clone().for_pool() {
+        let kind = match pool_source(step) {
             Some(source) => Kind::Mapped(Batcher::new(source, structures, constants, &options)?),
             None => {
                 let executable = step.executable(options.hooks.clone())?;
@@ -161,6 +162,24 @@ impl<O, A> Pool<O, A> {
     }
 }
 
+/// What a server needs, in order to feed a pool's streams with flat lists of tensors.
+#[ext(PoolInternals)]
+pub impl<O, A> Pool<O, A> {
+    /// What each step takes and gives.
+    fn signature(&self) -> Result<StreamSignature> {
+        match &self.shared.kind {
+            Kind::Mapped(batcher) => Ok((*batcher.signature.stream).clone()),
+            Kind::InTurns(step) => StreamSignature::of_loop(step.executable.program()),
+        }
+    }
+
+    /// The container that an input must have.
+    fn input_structure(&self) -> Structure {
+        let (.., structures) = self.shared.kind.accumulator();
+        structures.input.clone().unwrap_or_default()
+    }
+}
+
 impl Kind {
     /// Where an accumulator goes, and what it must be like.
     fn accumulator(&self) -> (&Device, &[Parameter], &Structures) {
@@ -203,7 +222,7 @@ impl Shared {
         let (device, ..) = self.kind.accumulator();
         let is_at_hand = |leaf: &Argument| match leaf.data() {
             ArgumentData::Host(_) => true,
-            ArgumentData::Device(buffer) => buffer.device() == device,
+            ArgumentData::Device(buffer) => buffer.is_on(device),
             _ => false,
         };
         if accumulator.leaves.iter().all(is_at_hand) {

@@ -6,7 +6,9 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use exla_core::internal::methods::*;
-use exla_core::internal::{Abort, ArgumentList, CallFrame, Handler, Site, Spinner, invalid};
+use exla_core::internal::{
+    Abort, ArgumentList, CallFrame, Handler, Site, Spinner, Storage, invalid,
+};
 use exla_core::{Delivery, Error, Result, Typespec};
 
 use super::loops::{Loops, MappedLoop};
@@ -14,6 +16,7 @@ use super::stores::Serving;
 use super::{Batcher, Member};
 use crate::device_streams::{IDLE_STAY, Runner, release};
 use crate::ring::{Stepper, release_large};
+use crate::sites::answer;
 
 /// The loop's own state, which lasts from one turn to the next.
 #[derive(Default)]
@@ -28,7 +31,7 @@ pub(super) struct Riders {
     /// For each row of the step under way, its rider's position among those aboard.
     rider_of_row: Vec<usize>,
     /// Where the inputs of all rows are put together, one tensor after another.
-    inputs: Vec<Vec<u8>>,
+    inputs: Vec<Storage>,
     spinner: Spinner,
 }
 
@@ -193,17 +196,30 @@ impl Ride<'_> {
         if self.running.rows == self.pool.slots { member.slot } else { position }
     }
 
-    fn give_input(&self, frame: &CallFrame<'_>, riders: &mut Riders) -> Result<()> {
+    fn answer_go_on(&self, frame: &CallFrame<'_>, riders: &mut Riders) -> Result<()> {
+        let copier = self.pool.device().copier();
+        match (&self.running.gate, self.go_on(riders)) {
+            (None, goes_on) => copier.write(frame, [&answer(goes_on)?]),
+            (Some(gate), false) => gate.close(copier, frame),
+            (Some(gate), true) => gate.open(copier, frame, self.gather_inputs(riders)?),
+        }
+    }
+
+    /// Puts the riders' inputs into their rows, and gives the tensors that the loop uses.
+    fn gather_inputs<'r>(
+        &self,
+        riders: &'r mut Riders,
+    ) -> Result<impl Iterator<Item = &'r Storage>> {
         let Riders { aboard, rider_of_row, inputs, .. } = riders;
         let parameters = &self.running.signature.inputs;
-        inputs.resize_with(parameters.len(), Vec::new);
-        for (bytes, parameter) in inputs.iter_mut().zip(parameters) {
+        inputs.resize(parameters.len(), Storage::zeroed(0)?);
+        let mut tensors = smallvec::SmallVec::<[_; 4]>::new();
+        for (storage, parameter) in inputs.iter_mut().zip(parameters) {
             // The rows without a stream compute on zeros, and not on what another has sent.
-            bytes.clear();
             let is_used = parameter.delivery != Delivery::Unused;
-            bytes.resize(if is_used { parameter.spec.byte_size() } else { 0 }, 0);
+            tensors.push(cleared(storage, if is_used { parameter.spec.byte_size() } else { 0 })?);
         }
-        let (slots, fed) = inputs.split_first_mut().expect("the slots come first");
+        let (slots, fed) = tensors.split_first_mut().expect("the slots come first");
         let (slots, _) = slots.as_chunks_mut::<4>();
         slots.fill((self.pool.slots as i32).to_le_bytes());
         rider_of_row.resize(self.running.rows, 0);
@@ -229,11 +245,26 @@ impl Ride<'_> {
             }
             release_large(packet);
         }
+        drop(tensors);
         let used = inputs.iter().zip(parameters).filter(|(_, it)| it.delivery != Delivery::Unused);
-        self.pool.device().copier().write(frame, used.map(|(bytes, _)| &bytes[..]))
+        Ok(used.map(|(storage, _)| storage))
     }
 
-    fn take_output(&self, frame: &CallFrame<'_>, riders: &Riders) -> Result<()> {
+    fn take_output(&self, frame: &CallFrame<'_>, riders: &mut Riders) -> Result<()> {
+        let is_gated = self.running.gate.is_some();
+        // A gated loop comes here on its way out too.
+        if is_gated && !riders.in_step {
+            return Ok(());
+        }
+        self.split_outputs(frame, riders)?;
+        // It has no hooks, and XLA waits for the device once more before it asks whether to go on.
+        if is_gated {
+            riders.publish();
+        }
+        Ok(())
+    }
+
+    fn split_outputs(&self, frame: &CallFrame<'_>, riders: &Riders) -> Result<()> {
         let sizes: smallvec::SmallVec<[_; 4]> =
             self.pool.signature.stream.outputs.iter().map(Typespec::byte_size).collect();
         self.pool.device().copier().read(frame, &self.running.signature.outputs, |views| {
@@ -283,11 +314,10 @@ impl Handler for Ride<'_> {
         let riders = &mut *self.pool.riders.lock();
         let flags = self.running.flags;
         let outcome = match frame.flag() {
-            Some(flag) if flag == flags.go_on => {
-                let answer = [u8::from(self.go_on(riders))];
-                self.pool.device().copier().write(frame, [&answer[..]])
-            }
-            Some(flag) if flag == flags.input => self.give_input(frame, riders),
+            Some(flag) if flag == flags.go_on => self.answer_go_on(frame, riders),
+            Some(flag) if flag == flags.input => self
+                .gather_inputs(riders)
+                .and_then(|inputs| self.pool.device().copier().write(frame, inputs)),
             Some(flag) if flag == flags.output => self.take_output(frame, riders),
             _ => self.call_hook(frame, riders),
         };
@@ -296,4 +326,13 @@ impl Handler for Ride<'_> {
             Abort
         })
     }
+}
+
+/// `size` zeros, in the memory that `storage` has if that fits.
+fn cleared(storage: &mut Storage, size: usize) -> Result<&mut [u8]> {
+    match storage.bytes_mut() {
+        Some(bytes) if bytes.len() == size => bytes.fill(0),
+        _ => *storage = Storage::zeroed(size)?,
+    }
+    Ok(storage.bytes_mut().expect("it has no other holder"))
 }

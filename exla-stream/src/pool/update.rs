@@ -30,7 +30,7 @@ impl Member {
         let mut update = function
             .compile_update(tuple, Some(UpdateInSlot { slots: pool.slots, accumulator }))?;
         update.hooks = with_answer_to_is_alive(update.hooks, &update.executable);
-        self.port.check_update(&update, state)?;
+        self.port.check_update(&update, std::slice::from_ref(&self.port.device), state)?;
 
         let executable = &update.executable;
         let on_failure =
@@ -65,7 +65,7 @@ impl Member {
             input.iter_mut().zip(&executable.signature().parameters).enumerate()
         {
             let must_fetch = match leaf.data() {
-                ArgumentData::Device(buffer) => buffer.device() != pool.device(),
+                ArgumentData::Device(buffer) => !buffer.is_on(pool.device()),
                 _ => parameter.delivery == Delivery::Operand,
             };
             if must_fetch && parameter.delivery != Delivery::Unused {

@@ -5,20 +5,21 @@ use std::ptr::null_mut;
 
 use anyhow::{Context, Result, ensure};
 use exla::DiskCache;
-use exla::nn::{KvCache, Linear};
+use exla::nn::{KvCache, WeightFormat};
 use exla::prelude::*;
 use rand::{Rng, SeedableRng};
 
 use crate::harness::{Bench, again, take_turns, time};
 use crate::models::checkpoint::Checkpoint;
 use crate::models::conversation::Decoder;
-use crate::models::gpt2::{Block, Gpt2, Norm, Saved};
+use crate::models::gpt2::{Gpt2, Saved};
+use crate::shapes::{DISTILGPT2, gpt2};
 
 const PROGRAM: &str = "loop.mlir";
 const CACHED: usize = 256;
 const TOKENS_PER_BATCH: usize = 8;
 const FIRST_TOKEN: i32 = 464;
-const LAYERS: usize = 6;
+const LAYERS: usize = DISTILGPT2.layers;
 
 /// The position, and each layer's cache.
 type Cache<T> = (T, Vec<KvCache<T>>);
@@ -173,34 +174,14 @@ pub fn memory(bench: &mut Bench) -> Result<()> {
 }
 
 fn weights(bench: &Bench) -> Result<Gpt2<Tensor>> {
-    const WIDTH: usize = 768;
     if let Some(path) = &bench.options.weights {
         return Saved { n_layer: LAYERS, ..Saved::default() }
             .load(&mut Checkpoint::open(path, None)?);
     }
-    let vector = |length| Typespec::of::<f32>([length]);
-    let table = |rows, columns| Linear::new(Typespec::of::<f32>([rows, columns]));
-    let dense = |from, to| table(to, from).with_bias(vector(to));
-    let norm = || Norm { weight: vector(WIDTH), bias: vector(WIDTH) };
-    let block = |_| Block {
-        ln_1: norm(),
-        c_attn: dense(WIDTH, 3 * WIDTH),
-        attn_proj: dense(WIDTH, WIDTH),
-        ln_2: norm(),
-        c_fc: dense(WIDTH, 4 * WIDTH),
-        mlp_proj: dense(4 * WIDTH, WIDTH),
-    };
-    let [wte, wpe] = [50_257, 1024].map(|rows| table(rows, WIDTH));
-    let h = (0..LAYERS).map(block).collect();
     let mut random = rand::rngs::SmallRng::seed_from_u64(0);
-    Ok(Gpt2 { heads: 12, epsilon: 1e-5, wte, wpe, h, ln_f: norm() }.try_map_leaves(
-        |spec: Typespec| {
-            Tensor::new(
-                spec.dims(),
-                &(0..spec.element_count())
-                    .map(|_| random.random_range(-0.1f32..0.1))
-                    .collect::<Vec<_>>(),
-            )
-        },
-    )?)
+    let fill = |spec: Typespec| {
+        let numbers = (0..spec.element_count()).map(|_| random.random_range(-0.1f32..0.1));
+        Tensor::new(spec.dims(), &Vec::from_iter(numbers))
+    };
+    Ok(gpt2(WeightFormat::F32, LAYERS).try_map_leaves(fill)?)
 }

@@ -1,8 +1,7 @@
 //! Lets the contenders of a row take turns, in an order that changes every round.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -10,11 +9,13 @@ use exla::{Client, Tensor};
 
 use crate::Options;
 use crate::bare::Bare;
+use crate::peer::Peer;
 use crate::report::Samples;
 
 /// The elements of the tensors that most rows use.
 pub const SIZE: usize = 16;
 pub const ROUNDS: usize = 21;
+const BRIEF_ROUNDS: usize = 3;
 
 /// Runs one batch, and returns its microseconds per operation.
 pub type Contender<'a> = (&'static str, &'a mut dyn FnMut() -> Result<f64>);
@@ -23,19 +24,21 @@ pub struct Bench {
     pub client: Client,
     pub bare: &'static Bare,
     pub(crate) options: Options,
-    jax: Option<Child>,
+    jax: Option<Peer>,
     figures: BTreeMap<String, BTreeMap<String, f64>>,
 }
 
 impl Bench {
     pub(crate) fn new(client: Client, options: Options) -> Result<Self> {
+        // JAX's callbacks need its CPU too.
+        let platforms = if client.device().is_cpu() { "cpu" } else { "cuda,cpu" };
         let start = |python| {
             let mut command = Command::new(python);
             command
                 .arg(&options.script)
-                .env("JAX_PLATFORMS", client.platform())
+                .env("JAX_PLATFORMS", platforms)
                 .env("XLA_PYTHON_CLIENT_PREALLOCATE", "false");
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()
+            Peer::start(&mut command)
         };
         let jax = options.python.as_ref().map(start).transpose()?;
         let bare = Box::leak(Box::new(Bare::new(client.plugin(), client.device().is_cpu())?));
@@ -54,6 +57,11 @@ impl Bench {
         self.client.device().is_cpu()
     }
 
+    /// As many as a row would like, if there is time.
+    pub fn rounds(&self, wanted: usize) -> usize {
+        if self.options.brief { BRIEF_ROUNDS } else { wanted }
+    }
+
     pub fn has_jax(&self) -> bool {
         self.jax.is_some()
     }
@@ -67,7 +75,7 @@ impl Bench {
         in_jax: &[(&'static str, &str)],
     ) -> Result<Samples> {
         let in_jax = if self.has_jax() { in_jax } else { &[] };
-        let samples = take_turns(ROUNDS, contenders.len() + in_jax.len(), |turn| {
+        let samples = take_turns(self.rounds(ROUNDS), contenders.len() + in_jax.len(), |turn| {
             if let Some((name, batch)) = contenders.get_mut(turn) {
                 return Ok(vec![(*name, batch().with_context(|| format!("{row}, {name}"))?)]);
             }
@@ -93,24 +101,13 @@ impl Bench {
     }
 
     pub fn ask_jax(&mut self, request: &str) -> Result<Option<String>> {
-        let Some(Child { stdin: Some(requests), stdout: Some(answers), .. }) = &mut self.jax else {
-            return Ok(None);
-        };
-        writeln!(requests, "{request}")?;
-        let mut answer = String::new();
-        // One line comes for each request, so a reader that is dropped loses nothing.
-        ensure!(
-            BufReader::new(answers).read_line(&mut answer)? > 0,
-            "JAX's script ended at {request:?}"
-        );
-        Ok(Some(answer.trim().into()))
+        self.jax.as_mut().map(|jax| jax.ask(request)).transpose()
     }
 
-    pub fn finish(mut self) -> Result<()> {
+    pub fn finish(self) -> Result<()> {
         if let Some(path) = &self.options.json {
             std::fs::write(path, serde_json::to_string_pretty(&self.figures)?)?;
         }
-        self.jax.take().map(Child::wait_with_output).transpose()?;
         Ok(())
     }
 }
@@ -137,6 +134,16 @@ pub fn take_turns(
         }
     }
     Ok(figures.into_iter().collect())
+}
+
+/// Keeps only the faster of a peer's two ways, under the peer's name.
+pub fn at_its_best(mut samples: Samples, peer: &'static str, ways: [&str; 2]) -> Samples {
+    if samples.0.contains_key(ways[0]) {
+        let faster = usize::from(samples.get(ways[1]) < samples.get(ways[0]));
+        let ways = ways.map(|way| samples.0.remove(way).unwrap_or_default());
+        samples.0.insert(peer, ways[faster].clone());
+    }
+    samples
 }
 
 /// Microseconds for each of `count` calls.

@@ -103,11 +103,6 @@ impl LlamaCpp {
 }
 
 /// Keeps llama.cpp's faster way only.
-pub fn at_its_best(mut samples: Samples) -> Samples {
-    if samples.0.contains_key(WAYS[0]) {
-        let faster = usize::from(samples.get(WAYS[1]) < samples.get(WAYS[0]));
-        let ways = WAYS.map(|way| samples.0.remove(way).unwrap_or_default());
-        samples.0.insert(NAME, ways[faster].clone());
-    }
-    samples
+pub fn at_its_best(samples: Samples) -> Samples {
+    crate::harness::at_its_best(samples, NAME, WAYS)
 }

@@ -1,4 +1,4 @@
-//! Times exla through its public API, the bare C API, JAX and llama.cpp, interleaved in one run.
+//! Times exla through its public API, the bare C API, JAX, PyTorch, llama.cpp and onnxruntime, in one run.
 //! What is timed is checked. `cargo xtask bench` starts it.
 
 mod bare;
@@ -6,19 +6,26 @@ mod bare_loops;
 mod calls;
 mod crowds;
 mod decode;
+mod devices;
 mod habits;
 mod harness;
 mod language;
 mod language_pool;
+mod language_shape;
 mod language_start;
 mod llama_cpp;
+mod minilm;
 #[path = "../../examples/generate/models/mod.rs"]
 #[allow(dead_code, reason = "only `generate` checks its options against a model")]
 mod models;
+mod peer;
 mod pools;
+mod processes;
 mod products;
 mod report;
+mod serving;
 mod settings;
+mod shapes;
 mod streams;
 
 use std::path::PathBuf;
@@ -34,7 +41,10 @@ struct Options {
     /// A Python that has JAX. Without it, JAX is left out
     #[arg(long)]
     python: Option<PathBuf>,
-    /// The script that JAX's side runs
+    /// A Python that has PyTorch
+    #[arg(long)]
+    torch_python: Option<PathBuf>,
+    /// The script that JAX's side runs. Those of the other peers lie beside it
     #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/speed/jax_rows.py"))]
     script: PathBuf,
     /// The model.safetensors of distilgpt2. Without it, the weights are random
@@ -49,6 +59,18 @@ struct Options {
     /// The `generate` example
     #[arg(long)]
     generate: Option<PathBuf>,
+    /// The `exla` command. Without it, the rows over HTTP are left out
+    #[arg(long)]
+    exla: Option<PathBuf>,
+    /// The folder with MiniLM's exports, its weights and `model.onnx`
+    #[arg(long)]
+    minilm: Option<PathBuf>,
+    /// A Python that has onnxruntime
+    #[arg(long)]
+    onnx_python: Option<PathBuf>,
+    /// Take only three rounds, in the rows that a pack runs
+    #[arg(long)]
+    brief: bool,
     /// Write the medians and the quartiles
     #[arg(long)]
     json: Option<PathBuf>,
@@ -58,6 +80,10 @@ struct Options {
     /// Be the new process of the row `warm_start`
     #[arg(long, hide = true)]
     start_in: Option<PathBuf>,
+    /// Be one of the processes of the row `all_reduce`
+    #[cfg(feature = "mpi")]
+    #[arg(long, hide = true)]
+    in_world: bool,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -67,7 +93,7 @@ struct Options {
 
 type Row = fn(&mut Bench) -> Result<()>;
 
-const ROWS: [(&str, Row); 33] = [
+const ROWS: [(&str, Row); 39] = [
     ("llama_decode", language::decode),
     ("llama_context", language::context),
     ("llama_prompt", language::prompt),
@@ -75,6 +101,10 @@ const ROWS: [(&str, Row); 33] = [
     ("llama_batched", language_pool::batched),
     ("llama_alone_in_pool", language_pool::alone),
     ("llama_start", language_start::start),
+    ("smol_shape", language_shape::alone_and_pooled),
+    ("minilm", minilm::direct),
+    ("serve_minilm", serving::minilm),
+    ("serve_lone", serving::lone_request),
     ("products", products::two_rows),
     ("turn", products::turn),
     ("dispatch", calls::dispatch),
@@ -86,6 +116,8 @@ const ROWS: [(&str, Row); 33] = [
     ("step_here", settings::here),
     ("step_fresh", settings::fresh),
     ("step_crowded", settings::crowded),
+    ("step_on_two", devices::light_step),
+    ("all_reduce", processes::all_reduce),
     ("pool_filters", pools::filters),
     ("pool_scaling", pools::scaling),
     ("many_arguments", calls::many_arguments),
@@ -111,6 +143,10 @@ fn main() -> Result<()> {
     let options = Options::parse();
     if let Some(folder) = &options.start_in {
         return decode::start_in(folder);
+    }
+    #[cfg(feature = "mpi")]
+    if options.in_world {
+        return processes::in_world();
     }
     if !options.watch.is_empty() {
         return language_start::watch(&options.watch);

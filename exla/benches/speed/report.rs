@@ -43,6 +43,13 @@ impl Samples {
         self
     }
 
+    /// The goal that `exla` takes at most `limit` microseconds longer than `other`.
+    pub fn at_most_more(&self, limit: f64, other: &str) -> &Self {
+        let more = self.get("exla") - self.get(other);
+        print_goal(more <= limit, &format!("{more:.0} more than {other}, goal at most {limit}"));
+        self
+    }
+
     /// The goal that `exla` is at least `factor` times as fast as `other`.
     pub fn faster(&self, factor: f64, other: &str) -> &Self {
         if let Some((ratio, text)) = self.ratio(other, "exla") {

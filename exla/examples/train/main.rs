@@ -4,6 +4,9 @@
 //! ```sh
 //! cargo run --release --example train -- --text book.txt --checkpoint book.safetensors
 //! ```
+//!
+//! `--devices N` splits each batch over N devices. Built with `--features mpi`, it also splits it
+//! over the processes of `mpiexec`, of which the first prints and saves.
 
 mod model;
 
@@ -18,6 +21,7 @@ use clap::Parser;
 use exla::files::{self, TensorFile};
 use exla::optim::{Adam, AdamState};
 use exla::prelude::*;
+use exla::{DiskCache, Plugin, World};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::model::{CONTEXT, Model};
@@ -40,6 +44,9 @@ struct Options {
     /// A .safetensors file to resume from if it exists, and to save to, also on Ctrl-C
     #[arg(long, value_name = "FILE")]
     checkpoint: Option<PathBuf>,
+    /// How many devices of each process share a batch
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    devices: usize,
 }
 
 #[derive(Container)]
@@ -66,7 +73,20 @@ fn run(options: &Options) -> Result<()> {
         options.text.display(),
         text.len()
     );
-    let client = Client::from_env()?;
+    let world = World::join()?;
+    let replicas = options.devices.saturating_mul(world.count());
+    ensure!(
+        BATCH.is_multiple_of(replicas),
+        "a batch of {BATCH} cannot be split over {} devices in each of {} processes",
+        options.devices,
+        world.count()
+    );
+    let is_first = world.rank() == 0;
+    let client = Client::builder(Plugin::from_env()?)
+        .cpu_devices(options.devices)
+        .processes(&world)
+        .disk_cache(DiskCache::from_env()?)
+        .build()?;
     let model = client.jit(Model::random).call(random::key(0))?.to_host()?;
     let mut state = Training { optimizer: Adam::init(&model)?, model };
     if let Some(path) = options.checkpoint.as_ref().filter(|path| path.exists()) {
@@ -75,32 +95,43 @@ fn run(options: &Options) -> Result<()> {
     }
     let first = state.optimizer.steps.scalar::<i32>()? as usize;
     ensure!(first < options.steps, "training is at step {first} already; give more --steps");
-    let save = |state: &Training<Tensor>| {
-        options.checkpoint.as_ref().map_or(Ok(()), |path| files::save(path, state))
-    };
+    check_same_start(&client, &state.optimizer.steps)?;
+    let checkpoint = options.checkpoint.as_ref().filter(|_| is_first);
+    let save =
+        |state: &Training<Tensor>| checkpoint.map_or(Ok(()), |path| files::save(path, state));
     ctrlc::set_handler(|| INTERRUPTED.store(true, Relaxed))?;
     // If the checkpoint cannot be written, say so now and not after the work.
     save(&state)?;
 
-    let bar = ProgressBar::new(options.steps as u64).with_position(first as u64);
+    let bar = if is_first { ProgressBar::new(options.steps as u64) } else { ProgressBar::hidden() };
+    bar.set_position(first as u64);
     bar.set_style(ProgressStyle::with_template("{bar:40} {pos}/{len}  loss {msg}  {eta} left")?);
     let (record, losses) = mpsc::channel();
     let shown = bar.clone();
-    let report = StreamOptions::new().with_background_hook("loss", move |loss: Tensor| {
+    let report = move |loss: Tensor, call: HookCall| {
         let loss = loss.scalar::<f32>()?;
-        shown.set_message(format!("{loss:.3}"));
-        shown.inc(1);
-        Ok(record.send(loss)?)
-    });
-    let mut stream =
-        client.step(train_step, batch(&text, 0)?, &state, ())?.open_with(state, (), report)?;
-    for step in first..options.steps {
-        stream.send(batch(&text, step)?)?;
-        // One batch runs while the next is made.
-        if stream.pending() > 1 {
-            stream.recv()?;
+        if call.replica == 0 {
+            shown.set_message(format!("{loss:.3}"));
+            shown.inc(1);
+            record.send(loss)?;
         }
-        if INTERRUPTED.load(Relaxed) {
+        Ok(())
+    };
+
+    let own_replicas = world.rank() * options.devices..(world.rank() + 1) * options.devices;
+    let inputs = |step: usize| -> exla::Result<Vec<_>> {
+        let input =
+            |replica| Ok((batch(&text, step, replica, replicas)?, INTERRUPTED.load(Relaxed)));
+        own_replicas.clone().map(input).collect()
+    };
+    let step =
+        client.jit(train_step).replicas(options.devices).step_each(&inputs(0)?[0], &state, ())?;
+    let mut stream =
+        step.open_with(state, (), StreamOptions::new().with_background_hook("loss", report))?;
+    for step in first..options.steps {
+        stream.send(inputs(step)?)?;
+        // One batch runs while the next is made.
+        if stream.pending() > 1 && stream.recv()?[0].scalar::<bool>()? {
             break;
         }
         if (step + 1) % STEPS_PER_CHECKPOINT == 0 {
@@ -110,6 +141,9 @@ fn run(options: &Options) -> Result<()> {
     let state = stream.snapshot()?;
     save(&state)?;
     bar.finish_and_clear();
+    if !is_first {
+        return Ok(());
+    }
 
     let first_loss = losses.recv()?;
     let mut out = std::io::stdout();
@@ -117,24 +151,38 @@ fn run(options: &Options) -> Result<()> {
     Ok(writeln!(out, "{}", sample(&client, &state.model, &text[..CONTEXT])?)?)
 }
 
-fn train_step(
-    text: Expr,
-    Training { model, optimizer }: Training<Expr>,
-    (): (),
-) -> ((), Training<Expr>) {
-    let gradients = grad(&model, |model| model.loss(text).hook("loss"));
-    let rate = RATE * ((optimizer.steps + 1).convert::<f32>() / WARM_UP_STEPS).minimum(1);
-    let (model, optimizer) = Adam::default().update(rate, &model, &gradients, &optimizer);
-    ((), Training { model, optimizer })
+fn check_same_start(client: &Client, steps: &Tensor) -> Result<()> {
+    let agree = client.jit(|steps: Expr| steps.all_reduce_min().equal(steps.all_reduce_max()));
+    ensure!(
+        agree.call(steps)?.to_host()?.scalar::<bool>()?,
+        "the processes are at different steps; all must be able to read the checkpoint"
+    );
+    Ok(())
 }
 
-/// It depends on the step's number alone, so a resumed run sees what an unbroken one would.
-fn batch(text: &[u8], step: usize) -> exla::Result<Tensor> {
+/// One replica's step. Its output says whether any process was interrupted, so that all stop together.
+fn train_step(
+    ((text, interrupted), Training { model, optimizer }, ()): ((Expr, Expr), Training<Expr>, ()),
+) -> (Expr, Training<Expr>) {
+    let (loss, gradients) = value_and_grad(&model, |model| model.loss(text));
+    let _ = loss.all_reduce_mean().hook("loss");
+    let gradients = gradients.map_leaves(Expr::all_reduce_mean);
+    let rate = RATE * ((optimizer.steps + 1).convert::<f32>() / WARM_UP_STEPS).minimum(1);
+    let (model, optimizer) = Adam::default().update(rate, &model, &gradients, &optimizer);
+    let stops = interrupted.convert::<f32>().all_reduce_sum().greater(0);
+    (stops, Training { model, optimizer })
+}
+
+/// One replica's rows of a batch. That depends on the step's number alone, so a resumed run sees
+/// what an unbroken one would, on any number of replicas.
+fn batch(text: &[u8], step: usize, replica: usize, replicas: usize) -> exla::Result<Tensor> {
     use rand::{Rng, SeedableRng};
     let mut random = rand::rngs::StdRng::seed_from_u64(step as u64);
+    let starts: Vec<_> = (0..BATCH).map(|_| random.random_range(0..text.len() - CONTEXT)).collect();
+    let count = BATCH / replicas;
     let rows =
-        (0..BATCH).flat_map(|_| &text[random.random_range(0..text.len() - CONTEXT)..][..=CONTEXT]);
-    Tensor::new([BATCH, CONTEXT + 1], &rows.copied().collect::<Vec<u8>>())
+        starts[replica * count..][..count].iter().flat_map(|&start| &text[start..][..=CONTEXT]);
+    Tensor::new([count, CONTEXT + 1], &rows.copied().collect::<Vec<u8>>())
 }
 
 fn sample(client: &Client, model: &Model<Tensor>, start: &[u8]) -> Result<String> {

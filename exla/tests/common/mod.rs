@@ -3,14 +3,17 @@
 #![allow(dead_code, reason = "each test binary uses its own part of this")]
 
 pub mod programs;
+pub mod talk;
+pub mod training;
 
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::LazyLock;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{LazyLock, RwLock};
 use std::time::Duration;
 
-use exla::{Client, Plugin};
+use exla::{Client, ClientBuilder, Plugin};
+use exla_core::internal::methods::{ClientBuilderInternals, DeviceInternals};
 
 pub type Outcome<T = ()> = Result<T, exla::BoxError>;
 
@@ -38,19 +41,68 @@ pub static PLUGINS: LazyLock<Vec<Plugin>> = LazyLock::new(|| {
     plugins
 });
 
-/// Runs `body` with a fresh client of each plugin.
-pub fn each_plugin(body: impl Fn(&Client) -> Outcome) {
-    for &plugin in PLUGINS.iter() {
-        let _watchdog = watchdog(patience());
-        println!("on {plugin:?}");
-        let client = Client::builder(plugin).build().expect("a client");
-        body(&client).unwrap_or_else(|error| panic!("on {plugin:?}: {error}"));
-    }
+/// All clients of a GPU share its device, which a stream may reserve.
+static GPU: RwLock<()> = RwLock::new(());
+
+/// For a test that makes its own clients, to hold while they live.
+pub fn share_the_gpu() -> impl Sized {
+    GPU.read()
 }
 
-/// Like [`each_plugin`], for tests that need four devices or host memory.
+/// Runs `body` with a fresh client of each plugin.
+pub fn each_plugin(body: impl Fn(&Client) -> Outcome) {
+    builders(is_rehearsal()).into_iter().for_each(|builder| run(builder, share_the_gpu, &body));
+}
+
+/// Like [`each_plugin`], with no other test on the GPU meanwhile.
+pub fn each_plugin_alone(body: impl Fn(&Client) -> Outcome) {
+    builders(is_rehearsal()).into_iter().for_each(|builder| run(builder, || GPU.write(), &body));
+}
+
+/// Like [`each_plugin_alone`], on CUDA and in a rehearsal.
+pub fn each_driver(body: impl Fn(&Client) -> Outcome) {
+    let on_cuda = Plugin::cuda().map(Client::builder);
+    builders(true)
+        .into_iter()
+        .chain(on_cuda)
+        .for_each(|builder| run(builder, || GPU.write(), &body));
+}
+
+/// Like [`each_plugin`], for tests that need four devices.
 pub fn each_cpu_plugin(body: impl Fn(&Client) -> Outcome) {
     each_plugin(|client| if client.device().is_cpu() { body(client) } else { Ok(()) });
+}
+
+/// Like [`each_cpu_plugin`], for tests of what the CPU does in its own way, such as kernels.
+pub fn each_plain_cpu(body: impl Fn(&Client) -> Outcome) {
+    each_plugin(|client| if is_plain_cpu(client) { body(client) } else { Ok(()) });
+}
+
+pub fn is_plain_cpu(client: &Client) -> bool {
+    !client.device().copier().has_driver()
+}
+
+/// In a *rehearsal*, the CPU has a GPU's programs, loops and transfers. `cargo xtask test` runs
+/// some of the tests a second time like that.
+fn is_rehearsal() -> bool {
+    std::env::var_os("EXLA_TEST_REHEARSAL").is_some()
+}
+
+fn builders(rehearsing: bool) -> Vec<ClientBuilder> {
+    if !rehearsing {
+        return PLUGINS.iter().copied().map(Client::builder).collect();
+    }
+    let on_cpu = Plugin::cpu().inspect_err(|error| skipped("a rehearsal", error));
+    Vec::from_iter(on_cpu.map(|plugin| Client::builder(plugin).rehearsing_gpu()))
+}
+
+fn run<Turn>(builder: ClientBuilder, wait: impl Fn() -> Turn, body: impl Fn(&Client) -> Outcome) {
+    let client = builder.build().expect("a client");
+    let plugin = client.plugin();
+    let _turn = (!is_plain_cpu(&client)).then(wait);
+    let _watchdog = watchdog(patience());
+    println!("on {plugin:?}");
+    body(&client).unwrap_or_else(|error| panic!("on {plugin:?}: {error}"));
 }
 
 /// How long one test may take on one plugin.

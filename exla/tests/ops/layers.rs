@@ -7,7 +7,7 @@ use rand::{Rng, SeedableRng};
 
 use crate::cases::{check, close};
 use crate::common::programs::seed;
-use crate::common::{Outcome, assert_error, each_cpu_plugin, each_plugin};
+use crate::common::{Outcome, assert_error, each_plain_cpu, each_plugin};
 use crate::reference::*;
 
 fn with_and_without_kernels(body: impl Fn(&Client) -> Outcome) {
@@ -69,7 +69,7 @@ const FORMATS: [Option<WeightFormat>; 4] =
 
 #[test]
 fn layers_that_do_not_fit_are_refused() -> Outcome {
-    let client = Client::cpu()?;
+    let client = Client::from_env()?;
     let spec = |element, dims: &[usize]| Typespec::new(element, dims);
     let apply = |x: Typespec, layer: Linear<Typespec>| {
         client.jit(|(x, layer): (Expr, Linear<Expr>)| x.linear(&layer)).lower((x, layer))
@@ -161,7 +161,7 @@ fn attention_remembers_its_tokens_and_sees_no_later_ones() {
 
 #[test]
 fn a_stream_copies_neither_its_cache_nor_its_weights() {
-    each_cpu_plugin(|client| {
+    each_plain_cpu(|client| {
         let table = Linear::new(Tensor::zeros(Typespec::new(Bf16, [4096, 256]))?);
         let layers = [table.clone(), table.stored_as(WeightFormat::Int8)?];
         let step = |token: Expr, mut cache: KvCache<Expr>, layers: [Linear<Expr>; 2]| {

@@ -10,7 +10,7 @@ use crate::common::assert_error;
 /// Calls a function of an `f32[2,3]` and an `s32[4]`, whose mistake is on this line.
 #[track_caller]
 fn check_mistake(line: u32, function: impl Fn(Expr, Expr) -> Expr + Send + Sync, parts: &[&str]) {
-    let client = Client::cpu().unwrap();
+    let client = Client::from_env().unwrap();
     let arguments = (Tensor::new([2, 3], &[0f32; 6]).unwrap(), Tensor::from([0; 4]));
     let outcome = client.jit(|(x, n): (Expr, Expr)| function(x, n)).call(arguments);
     let Err(error @ Error::Trace { at, .. }) = &outcome else { panic!("gave {outcome:?}") };
@@ -128,7 +128,7 @@ fn a_mistake_inside_a_region_has_its_own_line() {
 #[test]
 fn an_expression_that_escapes_is_an_error() {
     let leaked = OnceLock::new();
-    let client = Client::cpu().unwrap();
+    let client = Client::from_env().unwrap();
     client.jit(|x: Expr| *leaked.get_or_init(|| x + 1)).lower(1f32).unwrap();
     let old = *leaked.get().unwrap();
     let outside = constant(1f32);

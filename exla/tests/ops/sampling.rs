@@ -15,6 +15,15 @@ fn top_k_keeps_the_largest_with_their_equals() {
         cases.add([&logits], |[x]| x.keep_top_k(1), floats([-INF, 3.0, -INF, -INF, -INF]));
         cases.add([&logits], |[x]| x.keep_top_k(2), floats([-INF, 3.0, 2.0, 2.0, -INF]));
         cases.add([&logits], |[x]| x.keep_top_k(99), logits.clone());
+
+        let many = noise(&mut StdRng::seed_from_u64(seed()), Bf16, &[3, 301]);
+        for k in [1, 40, 300] {
+            let expected = lanes(&many, 1, |row, own| {
+                let ahead = row.iter().filter(|x| **x > row[own]).count();
+                if ahead < k { row[own] } else { -INF }
+            });
+            cases.add([&many], move |[x]| x.keep_top_k(k), expected);
+        }
     });
 }
 

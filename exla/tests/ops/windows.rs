@@ -138,7 +138,10 @@ fn convolution_matches_naive_loops_with_every_option() {
         add(&slidings[3], F32, [1, 1], 4);
         add(&slidings[4], F32, [2, 3], 1);
         add(&slidings[1], F64, [2, 1], 2);
-        add(&slidings[4], S32, [1, 1], 1);
+        // A GPU makes these in another way.
+        slidings.iter().for_each(|sliding| add(sliding, S32, [1, 1], 1));
+        add(&slidings[3], S64, [2, 3], 2);
+        add(&slidings[4], S32, [3, 1], 4);
         add(&slidings[0], Bf16, [1, 1], 1);
     });
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use exla::{Client, Plugin};
 
@@ -101,9 +101,16 @@ impl Footprint {
         }
     }
 
+    /// Each device's threads start on demand and end when idle, so their number at any one moment is
+    /// chance. Only those that stay are a leak.
     #[track_caller]
     pub fn assert_flat(&self, mib: usize, threads: usize) {
-        let now = Self::now();
+        let deadline = Instant::now() + Duration::from_secs(30);
+        let mut now = Self::now();
+        while now.threads > self.threads + threads && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(50));
+            now.threads = Self::now().threads;
+        }
         println!("from {self:?} to {now:?}");
         assert!(
             now.mib <= self.mib + mib

@@ -6,6 +6,7 @@ use std::process::{Command, Output, Stdio};
 use exla::files::TensorFile;
 use exla::prelude::*;
 
+use crate::common::training::{assert_within_a_hundredth, last_loss, program, training};
 use crate::common::{Outcome, PLUGINS, patience, watchdog};
 
 pub fn example(name: &str) -> Command {
@@ -34,17 +35,8 @@ fn stream_and_serve_run() -> Outcome {
 fn training_lowers_the_loss_and_resumes_exactly_after_a_stop_or_ctrl_c() -> Outcome {
     let _watchdog = watchdog(patience() * 2);
     let folder = tempfile::tempdir()?;
-    let text = folder.path().join("text");
-    std::fs::write(&text, include_str!("../../LICENSE-APACHE"))?;
-    let train = |checkpoint: &Path, steps: i32| {
-        let mut command = example("train");
-        command
-            .arg("--text")
-            .arg(&text)
-            .arg("--checkpoint")
-            .arg(checkpoint)
-            .arg(format!("--steps={steps}"));
-        command
+    let train = |checkpoint: &Path, steps| {
+        training(Command::new(program()), PLUGINS[0], checkpoint, 1, steps)
     };
     let load =
         |path: &Path| TensorFile::open(path)?.load::<std::collections::BTreeMap<String, Tensor>>();
@@ -72,5 +64,29 @@ fn training_lowers_the_loss_and_resumes_exactly_after_a_stop_or_ctrl_c() -> Outc
         load(&straight)? == load(&resumed)?
             || Client::builder(PLUGINS[0]).build()?.platform() != "cpu"
     );
+    Ok(())
+}
+
+/// The tests under MPI have more of this.
+#[test]
+fn training_on_several_devices_learns_the_same_and_refuses_a_launch_that_it_cannot_join() -> Outcome
+{
+    let _watchdog = watchdog(patience());
+    let folder = tempfile::tempdir()?;
+    let train = |name: &str, devices, steps| {
+        training(Command::new(program()), PLUGINS[0], &folder.path().join(name), devices, steps)
+    };
+    last_loss(train("shared.safetensors", 4, 10));
+    let losses = [("shared.safetensors", 2), ("alone.safetensors", 1)];
+    assert_within_a_hundredth(&losses.map(|(name, devices)| last_loss(train(name, devices, 20))));
+
+    let complaint = |command: &mut Command| String::from_utf8(command.output().unwrap().stderr);
+    assert!(complaint(&mut train("new.safetensors", 3, 1))?.contains("cannot be split over 3"));
+    if cfg!(not(feature = "mpi")) {
+        assert!(
+            complaint(train("new.safetensors", 1, 1).env("PMI_SIZE", "2"))?
+                .contains("feature `mpi`")
+        );
+    }
     Ok(())
 }

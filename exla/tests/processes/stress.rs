@@ -28,6 +28,8 @@ struct World {
     steps: [Step<Tensor, Buffer>; 2],
     /// One for each step, with fewer slots than the threads want.
     pools: Vec<Pool<Tensor, Buffer>>,
+    /// The light step on meshes whose devices overlap, on the CPU.
+    spread: Vec<Step<Tensor, Buffer>>,
     heavy_add: Jit<'static, (Expr, Expr, Expr), Expr>,
     add: Executable,
     /// Over two replicas, on the CPU.
@@ -64,7 +66,16 @@ impl World {
         };
         let steps = [step(false)?, step(true)?];
         let pool = |step: &Step<_, _>| step.pool(&identity, PoolOptions::new().slots(3));
+        let on_mesh = |(first, devices): (usize, usize)| {
+            let step = |(x, total, ()): (Expr, Expr, ())| {
+                let parts = (arange(devices).equal(0).convert::<i32>() * x.hook("x")).shard(["d"]);
+                sum(shard_map(parts, |part| part.sum(..).all_reduce_sum()), total)
+            };
+            client.on_device(first)?.jit(step).mesh([("d", devices)]).step(s32(), s32(), ())
+        };
+        let meshes = [(0, 2), (1, 3), (2, 2)].into_iter().filter(|_| client.device().is_cpu());
         Ok(Self {
+            spread: meshes.map(on_mesh).collect::<Result<_, _>>()?,
             pools: steps.iter().map(pool).collect::<Result<_, _>>()?,
             steps,
             heavy_add: client
@@ -92,7 +103,7 @@ impl World {
         Ok(actions)
     }
 
-    /// Half of the streams are in a pool, as far as there is room.
+    /// A quarter of the streams are on a mesh, and half of the others in a pool, as far as there is room.
     fn open(
         &self,
         random: &mut StdRng,
@@ -100,6 +111,9 @@ impl World {
         first: i32,
         options: StreamOptions,
     ) -> exla::Result<Stream<Tensor, Buffer>> {
+        if let Some(step) = self.spread.choose(random).filter(|_| random.random_ratio(1, 4)) {
+            return step.open_with(first, (), options);
+        }
         match random.random_ratio(1, 2).then(|| self.pools[step].open_with(first, options.clone()))
         {
             None | Some(Err(Error::Full(_))) => {
@@ -300,7 +314,7 @@ fn stress(client: &Client) -> Outcome {
     let first = phase(0, 0.3);
     let before = Footprint::now();
     println!("{} actions", first + phase(1, 0.7));
-    // The allowance is for the allocator's arenas, and for watchdogs that are still ending.
+    // The allowance is for the allocator's arenas, and for threads that XLA starts at their first use.
     before.assert_flat(96, 8);
     worlds.iter_mut().for_each(|world| world.pools.clear());
     // Our threads let go of their last buffers a moment later. A leak ends in the watchdog.

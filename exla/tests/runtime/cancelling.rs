@@ -109,3 +109,25 @@ fn no_future_of_a_stream_blocks_or_loses_a_step() {
         Ok(())
     });
 }
+
+#[test]
+fn an_async_call_does_not_block_and_is_left_out_if_it_is_dropped_in_time() {
+    each_plugin(|client| {
+        let (seen, all_seen) = mpsc::channel();
+        let note = move |x: TensorView| seen.send(x.scalar::<i32>().unwrap()).unwrap();
+        let hooks = Hooks::new().with_hook("x", note);
+        let function = client.jit(|x: Expr| x.hook("x") + 1);
+        let executable = function.with_hooks(hooks.clone()).lower(0)?.compile()?;
+        function.with_hooks(hooks.clone()).call(0)?;
+
+        let release = stall(client, &client.server()?)?;
+        assert!(is_pending(pin!(function.call_async_with(1, hooks.clone()))));
+        assert!(is_pending(pin!(executable.with_hooks(hooks.clone()).run_async(2))));
+        let mut kept = function.call_async_with(3, hooks);
+        assert!(is_pending(Pin::new(&mut kept)));
+        drop(release);
+        assert_eq!(int(&block_on(kept)?), 4);
+        assert_eq!(Vec::from_iter(all_seen.try_iter()), [0, 3]);
+        Ok(())
+    });
+}

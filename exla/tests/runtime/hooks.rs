@@ -9,7 +9,7 @@ use exla::Error;
 use exla::prelude::*;
 
 use crate::common::programs::*;
-use crate::common::{assert_error, each_cpu_plugin, each_plugin};
+use crate::common::{assert_error, each_plain_cpu, each_plugin};
 
 /// Collects what its callbacks see, as text.
 #[derive(Clone, Default)]
@@ -357,7 +357,7 @@ fn runs_at_once_see_only_their_own_data() {
 
 #[test]
 fn a_144_mib_payload_is_borrowed_on_cpu() {
-    each_cpu_plugin(|client| {
+    each_plain_cpu(|client| {
         let large = Tensor::zeros(Typespec::of::<u8>([144 << 20]))?;
         let mut seen = 0..0;
         let watch = |view: TensorView| {

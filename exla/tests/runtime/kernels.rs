@@ -104,7 +104,7 @@ fn definitions_that_a_kernel_cannot_stand_for_are_refused() -> Outcome {
     static TWIN: Kernel = Kernel::new("tests.bump", |_| Ok(()));
     static RESERVED: Kernel = Kernel::new("exla.mine", |_| Ok(()));
     BUMP.register()?;
-    let client = Client::cpu()?;
+    let client = Client::from_env()?;
     let trace = |function: fn(Expr) -> Expr| client.jit(function).lower(0);
     assert_error(
         trace(|x| call_kernel(&MARKED, x, |y| x + y)),
@@ -131,6 +131,10 @@ fn a_builtin_kernel_refuses_tensors_that_do_not_fit() {
             }"#;
         let executable = client.compile(&Program::from_text(text)?)?;
         assert_error(executable.run(Tensor::new([2, 3], &[0f32; 6])?), &["exla.linear", "weights"]);
+        for name in ["exla.dense", "exla.gelu", "exla.layer_norm", "exla.attend_all"] {
+            let other = client.compile(&Program::from_text(&text.replace("exla.linear", name))?)?;
+            assert_error(other.run(Tensor::new([2, 3], &[0f32; 6])?), &[name, "do not fit"]);
+        }
         Ok(())
     });
 }

@@ -6,7 +6,7 @@ use exla::Delivery;
 use exla::prelude::*;
 
 use crate::common::programs::*;
-use crate::common::{assert_error, each_plugin};
+use crate::common::{assert_error, each_plugin, is_plain_cpu};
 
 /// A tensor whose closure notes its number when it is called.
 fn noted(number: usize, tensor: Tensor, order: &Arc<Mutex<Vec<usize>>>) -> Deferred {
@@ -144,7 +144,8 @@ fn many_hooks_and_lazy_arguments_keep_their_order_and_their_values() {
         let many: Vec<i32> = (0..600).collect();
         let stacked = client.jit(|all: Vec<Expr>| stack(all, 0));
         assert_eq!(stacked.call(Lazy(&many))?.to_host()?.to_vec::<i32>()?, many);
-        assert_eq!(stacked.lower(Lazy(&many))?.to_string().matches("stablehlo.case").count(), 5);
+        let stretches = stacked.lower(Lazy(&many))?.to_string().matches("stablehlo.case").count();
+        assert_eq!(stretches, if is_plain_cpu(client) { 5 } else { 0 });
 
         let watch_often = |x: Expr| (0..600).fold(x, |x, _| x.hook("x")) + 1;
         let in_a_loop = |x: Expr, total: Expr| (fori_loop(2, x, |_, x| watch_often(x)), total + x);

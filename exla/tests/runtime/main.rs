@@ -1,11 +1,13 @@
 //! The runtime's behaviour, on every plugin that is available.
 
+mod basics;
 mod caches;
 mod cancelling;
 mod checkpoints;
 #[path = "../common/mod.rs"]
 mod common;
 mod containers;
+mod devices;
 mod dumps;
 mod executables;
 mod exported;
@@ -18,6 +20,8 @@ mod parsers;
 mod pools;
 mod replicas;
 mod server;
+mod serving;
 mod sharing;
 mod streams;
+mod transfers;
 mod updates;

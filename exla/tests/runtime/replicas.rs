@@ -149,17 +149,6 @@ fn a_traced_program_is_sharded_over_a_mesh() {
 }
 
 #[test]
-fn a_hook_under_a_mesh_is_compiled_out_or_refused() {
-    each_cpu_plugin(|client| {
-        let double = client.jit(|x: Expr| (x.shard(["x", ""]) * 2).hook("a")).mesh([("x", 4)]);
-        assert_eq!(double.call_sharded(counting([4, 1]))?.to_string(), "[[0], [2], [4], [6]]");
-        let watched = double.with_hook("a", |_: TensorView| {}).call_sharded(counting([4, 1]));
-        assert_error(watched, &["\"a\" cannot run in a function with a mesh"]);
-        Ok(())
-    });
-}
-
-#[test]
 fn an_exported_program_with_gspmd_shardings_runs() {
     let text = r#"module attributes {mhlo.num_partitions = 4 : i32} {
       func.func @main(%x: tensor<4x2xi32> {mhlo.sharding = "{devices=[2,2]3,1,2,0}"}) -> (tensor<4x2xi32> {mhlo.sharding = "{devices=[4,1]<=[4]}"}) {

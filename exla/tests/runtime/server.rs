@@ -208,3 +208,24 @@ fn block_on_keeps_a_wake_up_that_a_blocking_call_inside_it_has_used() {
     }));
     assert_eq!(polls, 3);
 }
+
+#[test]
+fn async_calls_take_containers_donate_and_can_be_spawned() {
+    each_plugin(|client| {
+        let runtime = tokio::runtime::Runtime::new()?;
+        let shift =
+            client.jit(|(list, by): (Vec<Expr>, Expr)| (by, vec![list[0] + by, list[1] + by]));
+        let list = client.upload(vec![1, 2])?;
+        let call = shift.call_async((Donate(list), &client.upload(10i32)?));
+        let (by, list) = runtime.block_on(runtime.spawn(call))??;
+        assert_eq!([int(&by), int(&list[0]), int(&list[1])], [10, 11, 12]);
+        assert_error(block_on(shift.call_async((Donate(&list), 1))), &["still held elsewhere"]);
+        assert_error(block_on(shift.call_async((vec![1, 2], 1f32))), &["server.rs"]);
+
+        let add = adder(client)?;
+        let run = add.run_async((Donate(by), &list[0]));
+        assert_eq!(int(&runtime.block_on(runtime.spawn(run))??[0]), 21);
+        assert_error(block_on(add.run_async(1)), &["wrong number of arguments"]);
+        Ok(())
+    });
+}

@@ -7,7 +7,7 @@ use exla::Error;
 use exla::prelude::*;
 
 use crate::common::programs::*;
-use crate::common::{Outcome, PLUGINS, each_cpu_plugin, each_plugin};
+use crate::common::{Outcome, PLUGINS, each_cpu_plugin, each_plugin, each_plugin_alone};
 
 #[test]
 fn a_heavy_program_compiles_and_runs_beside_a_waiting_heavy_stream() {
@@ -136,7 +136,7 @@ fn a_stream_that_never_runs_dry_still_lets_others_in() {
 
 #[test]
 fn a_reserved_device_is_busy_for_others() {
-    each_plugin(|client| {
+    each_plugin_alone(|client| {
         let add = client.jit(add);
         let step = client.step(|x, total, ()| sum(x, total), s32(), 0, ())?;
         let reserve = || StreamOptions::new().reserve(true).spin(Duration::from_micros(200));
@@ -159,6 +159,7 @@ fn a_reserved_device_is_busy_for_others() {
 
 #[test]
 fn all_plugins_work_side_by_side_in_one_process() {
+    let _turn = crate::common::share_the_gpu();
     let _watchdog = crate::common::watchdog(Duration::from_secs(120));
     let clients: Vec<_> =
         PLUGINS.iter().map(|&plugin| Client::builder(plugin).build().unwrap()).collect();

@@ -9,7 +9,7 @@ use exla::prelude::*;
 use exla::{Argument, Error, block_on};
 
 use crate::common::programs::*;
-use crate::common::{assert_error, each_cpu_plugin, each_plugin};
+use crate::common::{assert_error, each_cpu_plugin, each_plugin, each_plugin_alone};
 
 fn ints(tensors: &impl Container<Tensor>) -> Vec<i32> {
     tensors.leaves().iter().map(|tensor| tensor.scalar().unwrap()).collect()
@@ -192,7 +192,7 @@ fn a_step_must_keep_the_shape_of_its_accumulator() {
 
 #[test]
 fn an_owner_that_is_dropped_or_panics_frees_the_device() {
-    each_plugin(|client| {
+    each_plugin_alone(|client| {
         for panics in [false, true] {
             let mut stream = client.step(|x, total, ()| sum(x, total), s32(), 0, ())?.open_with(
                 0,

@@ -4,7 +4,7 @@ use exla::prelude::*;
 use exla::{Argument, Error, bf16};
 
 use crate::common::programs::*;
-use crate::common::{assert_error, each_cpu_plugin, each_plugin};
+use crate::common::{assert_error, each_cpu_plugin, each_plugin, each_plugin_alone};
 
 /// The step does not use the constant, which only an update needs.
 fn open(client: &Client) -> exla::Result<Stream<Tensor, Buffer>> {
@@ -72,7 +72,7 @@ fn a_hook_that_fails_in_an_update_fails_the_stream_and_keeps_its_state() {
 
 #[test]
 fn a_reserved_stream_can_be_updated() {
-    each_plugin(|client| {
+    each_plugin_alone(|client| {
         let step = client.step(|x, total, _: Expr| sum(x, total), s32(), s32(), s32())?;
         let mut stream = step.open_with(2, 10, StreamOptions::new().reserve(true))?;
         stream.send(1)?;
@@ -84,7 +84,7 @@ fn a_reserved_stream_can_be_updated() {
 
 #[test]
 fn a_call_that_does_not_start_hands_its_donated_buffers_back() {
-    each_plugin(|client| {
+    each_plugin_alone(|client| {
         let function = client.jit(add);
         let reserved = client.step(|x, total, ()| sum(x, total), s32(), s32(), ())?;
         let reserved = reserved.open_with(0, (), StreamOptions::new().reserve(true))?;

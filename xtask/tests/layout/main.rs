@@ -7,8 +7,10 @@ use source::{Source, modules_of};
 /// The modules of exla-core. Each may use those before it, and those that share its line.
 const CORE: &[&str] = &[
     // An error can hold tensors and containers, and all of those return errors.
-    "data::error data::limits data::callback data::value data::container",
+    "data::error data::limits data::callback data::value data::sharding data::container",
+    "data::message",
     "data::interface",
+    "data::json",
     "data::files",
     "data::writer",
     "data::program",
@@ -18,6 +20,7 @@ const CORE: &[&str] = &[
     "pjrt::fork",
     "pjrt::cores",
     "pjrt::cuda",
+    "pjrt::toolkit",
     "pjrt::plugin",
     "pjrt::client",
     "pjrt::buffer",
@@ -27,6 +30,7 @@ const CORE: &[&str] = &[
     "runtime::sync",
     "runtime::install",
     "runtime::evictable",
+    "runtime::processes",
     "runtime::device",
     "runtime::kernel",
     "runtime::executable",
@@ -114,7 +118,7 @@ fn tracing_needs_no_client() {
 
 #[test]
 fn nothing_is_hidden_but_the_internal_modules() {
-    for name in ["exla-core", "exla-hooks", "exla-stream", "exla-defn", "exla"] {
+    for name in ["exla-core", "exla-hooks", "exla-stream", "exla-defn", "exla-serve", "exla"] {
         for source in modules_of(name) {
             let others = source.text.replace("#[doc(hidden)]\npub mod internal;", "");
             assert!(!others.contains("doc(hidden)"), "{name} {:?}", source.module);
@@ -139,4 +143,21 @@ fn every_traced_operation_has_an_example() {
         }
     }
     assert!(operations > 100, "only {operations} were found");
+}
+
+#[test]
+fn every_traced_operation_is_compiled_for_cuda() {
+    let checks = modules_of("cuda-check");
+    let is_used = |name: &str| checks.iter().any(|source| source.names(name));
+    let api = include_str!("../../../exla/api.txt");
+    let operations = api.lines().filter_map(|line| {
+        let (path, item) = line.split_once(": ")?;
+        let (name, signature) = item.strip_prefix("pub fn ")?.split_once(['(', '<'])?;
+        let is_traced = path == "exla::Expr" || path.starts_with("exla::ops");
+        let gives_values = ["Expr", "Self", "-> C"].iter().any(|it| signature.contains(it));
+        (is_traced && gives_values).then_some(name)
+    });
+    let (used, missing): (Vec<_>, Vec<_>) = operations.partition(|name| is_used(name));
+    assert!(used.len() > 100, "only {} were found", used.len());
+    assert_eq!(missing, [""; 0]);
 }

@@ -14,7 +14,7 @@ pub use argument::{Argument, Deferred, Donate, Lazy};
 pub use flat::{Flat, Structure};
 pub use path::{LeafPath, Segment};
 
-use crate::data::{Buffer, Error, Result, Tensor, TensorView, Typespec};
+use crate::data::{Buffer, Error, Result, Sharding, Tensor, TensorView, Typespec};
 
 /// A nested value whose leaves are all of type `L`.
 ///
@@ -155,4 +155,5 @@ impl_leaf!(Typespec);
 impl_leaf!(Tensor);
 impl_leaf!(TensorView<'a>, 'a);
 impl_leaf!(Buffer);
+impl_leaf!(Sharding);
 impl_leaf!(Argument);

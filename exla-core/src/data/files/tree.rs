@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::TensorFile;
-use crate::data::container::{Flat, Segment, Source};
+use crate::data::container::{Flat, LeafPath, Segment, Source};
 use crate::data::{Container, ElementType, Error, Result, Scalar, Tensor, Typespec};
 
 impl TensorFile {
@@ -25,19 +25,22 @@ impl TensorFile {
     /// Loads a container with the structure, kept fields and typespecs of `template`.
     pub fn load_like<T: Container<Typespec>>(&mut self, template: &T) -> Result<T::With<Tensor>> {
         let flat = Flat::of(template);
-        let tensors = flat.leaves.iter().zip(template.leaf_paths()).map(|(spec, path)| {
-            let key = path.file_key();
-            let what = format!("the leaf {path}");
-            let tensor = if spec.element() == ElementType::F32 && self.is_mean_of_adam(&key) {
-                let tensor = widened(self.read(&key)?)?;
-                spec.expect(tensor.spec(), || what).map_err(|error| error.in_file(self.path()))?;
-                tensor
-            } else {
-                self.read_checked(&key, Some((spec, &what)))?
-            };
-            Tensor::from_storage(spec.clone(), tensor.storage().clone())
-        });
+        let leaves = flat.leaves.iter().zip(template.leaf_paths());
+        let tensors = leaves.map(|(spec, path)| self.read_leaf(&path, spec));
         flat.structure.rebuild(tensors.collect::<Result<Vec<_>>>()?)
+    }
+
+    pub(crate) fn read_leaf(&mut self, path: &LeafPath, spec: &Typespec) -> Result<Tensor> {
+        let key = path.file_key();
+        let what = format!("the leaf {path}");
+        let tensor = if spec.element() == ElementType::F32 && self.is_mean_of_adam(&key) {
+            let tensor = widened(self.read(&key)?)?;
+            spec.expect(tensor.spec(), || what).map_err(|error| error.in_file(self.path()))?;
+            tensor
+        } else {
+            self.read_checked(&key, Some((spec, &what)))?
+        };
+        Tensor::from_storage(spec.clone(), tensor.storage().clone())
     }
 
     /// Whether the key lies under `mean` or `square`, with the other and `steps` beside them. Such

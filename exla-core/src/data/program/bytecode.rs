@@ -1,7 +1,7 @@
 //! Reads from MLIR bytecode what must be known before it is compiled: the names that it uses and
 //! its device counts. The signature comes from the compiled program, which spares us VHLO's types.
 
-use super::facts::Facts;
+use super::facts::{Facts, UNSTEADY_OPERATIONS};
 use super::{BYTECODE_MAGIC, refusals};
 use crate::data::writer::{HOOK_TARGET, TRANSFER_TARGET};
 use crate::data::{Error, Result};
@@ -31,10 +31,12 @@ pub(super) fn read(bytes: &[u8]) -> Result<Facts> {
     }
     let has = |name: &str| strings.contains(&name);
     let count = |key| attributes.values_of(key).find_map(integer);
+    let is_unsteady = |name: &&str| UNSTEADY_OPERATIONS.contains(&name.trim_end_matches("_v1"));
     Ok(Facts {
         replicas: count("mhlo.num_replicas"),
         partitions: count("mhlo.num_partitions"),
         calls_host: has(HOOK_TARGET) || has(TRANSFER_TARGET),
+        has_unsteady_time: dialects.operations.iter().any(is_unsteady),
         uses_shardy: dialects.names.contains(&"sdy") || has("xla.sdy.meshes"),
         ..Facts::default()
     })

@@ -5,6 +5,8 @@ use std::ops::Range;
 use crate::data::Typespec;
 use crate::data::interface::Signature;
 
+pub(super) const UNSTEADY_OPERATIONS: [&str; 4] = ["while", "if", "case", "custom_call"];
+
 #[derive(Clone, Default)]
 pub(super) struct Facts {
     /// Bytecode and MLIR's generic form have none: only the compiled program tells it.
@@ -25,8 +27,12 @@ pub(super) struct Facts {
     /// In the order of the text.
     pub definitions: Vec<Definition>,
     pub calls_host: bool,
+    /// Whether it has a loop, a branch or a custom call, whose time may depend on the values.
+    pub has_unsteady_time: bool,
     /// Whether its shardings are written for Shardy, the newer of XLA's two partitioners.
     pub uses_shardy: bool,
+    /// The symbol and the axes of the first mesh that has any.
+    pub mesh: Option<(String, Vec<String>)>,
 }
 
 /// Where `@main` stands in the text, and which of its arguments its body mentions.
@@ -36,6 +42,8 @@ pub struct MainFunction {
     pub head: Range<usize>,
     /// One per argument.
     pub used_arguments: Vec<bool>,
+    /// The attribute that divides each argument, and then each result, as it is written.
+    pub shardings: Vec<Option<String>>,
 }
 
 /// A function in the text that a Rust kernel may stand in for.

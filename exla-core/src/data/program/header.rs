@@ -1,9 +1,10 @@
 //! Reads the head of a function in StableHLO text: its arguments, with their names, and its results.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
-use super::SYMBOLIC_SHAPES;
 use super::lexer::{Lexer, Token, unescape};
+use super::{MainFunction, SYMBOLIC_SHAPES};
 use crate::data::interface::{Parameter, Signature};
 use crate::data::{Dims, ElementType, Result, Typespec};
 use Token::{Arrow, End, Mark, Text, Word};
@@ -27,15 +28,32 @@ pub(super) fn location_name<'a>(mut lexer: Lexer<'a>) -> Result<Option<&'a str>>
     })
 }
 
+/// The text of the attribute whose name was just read: `= "text"`, or `= #kind<...>`.
+fn attribute(lexer: &mut Lexer<'_>) -> Result<String> {
+    let start = lexer.start;
+    lexer.expect(b'=', "after an attribute's name")?;
+    lexer.next()?;
+    if lexer.eat(Mark(b'<'))? {
+        lexer.group(b'<', b'>')?;
+    }
+    Ok(lexer.source[start..lexer.position].into())
+}
+
 /// Reads a function from the token after its name.
 pub(super) struct HeadReader<'a, 'b> {
     pub lexer: Lexer<'a>,
-    pub locations: &'b HashMap<&'a str, &'a str>,
+    locations: &'b HashMap<&'a str, &'a str>,
+    /// One for each value that has been read.
+    shardings: Vec<Option<String>>,
 }
 
-impl<'a> HeadReader<'a, '_> {
-    /// The signature of `@main`, and for each argument whether the body mentions it.
-    pub fn read_main(mut self) -> Result<(Signature, Vec<bool>)> {
+impl<'a, 'b> HeadReader<'a, 'b> {
+    pub fn new(lexer: Lexer<'a>, locations: &'b HashMap<&'a str, &'a str>) -> Self {
+        Self { lexer, locations, shardings: Vec::new() }
+    }
+
+    /// Reads `@main`, whose head lies here.
+    pub fn read_main(mut self, head: Range<usize>) -> Result<(Signature, MainFunction)> {
         let (signature, values) = self.signature()?;
         if self.lexer.eat(Word("attributes"))? {
             self.lexer.expect(b'{', "after `attributes`")?;
@@ -53,7 +71,10 @@ impl<'a> HeadReader<'a, '_> {
                 _ => {}
             }
         }
-        Ok((signature, values.iter().map(|value| !unused.contains(value)).collect()))
+        let used_arguments = values.iter().map(|value| !unused.contains(value)).collect();
+        // A lone result without brackets has no attributes.
+        self.shardings.resize(signature.parameters.len() + signature.results.len(), None);
+        Ok((signature, MainFunction { head, used_arguments, shardings: self.shardings }))
     }
 
     /// The signature, and the SSA name of each argument.
@@ -97,11 +118,15 @@ impl<'a> HeadReader<'a, '_> {
     /// A type, with its attributes and its location.
     fn value(&mut self) -> Result<Parameter> {
         let mut value = Parameter::new(None, self.tensor_type()?);
+        let mut sharding = None;
         if self.lexer.eat(Mark(b'{'))? {
             let mut attributes = self.lexer.group(b'{', b'}')?;
             loop {
                 match attributes.next()? {
                     Word("tf.aliasing_output") => value.donatable = true,
+                    Word("sdy.sharding" | "mhlo.sharding") => {
+                        sharding = Some(attribute(&mut attributes)?)
+                    }
                     Word("jax.buffer_donor") => {
                         value.donatable |=
                             attributes.eat(Mark(b'='))? && attributes.eat(Word("true"))?;
@@ -134,6 +159,7 @@ impl<'a> HeadReader<'a, '_> {
             };
             value.name = value.name.or(name.map(unescape));
         }
+        self.shardings.push(sharding);
         Ok(value)
     }
 

@@ -2,7 +2,7 @@
 //! operations between devices, and those that cannot run.
 
 use super::edits::Edits;
-use super::facts::Facts;
+use super::facts::{Facts, UNSTEADY_OPERATIONS};
 use super::lexer::{Lexer, Token, unescape};
 use super::operation::Operation;
 use super::refusals;
@@ -26,12 +26,16 @@ pub(super) fn note_operation(
     layout_edits: &mut Edits,
 ) -> Result<()> {
     facts.uses_shardy |= name.starts_with("sdy.");
+    if name == "sdy.mesh" && facts.mesh.is_none() {
+        facts.mesh = mesh(lexer.clone());
+    }
     let Some(name) = name.strip_prefix("stablehlo.").or(name.strip_prefix("mhlo.")) else {
         return Ok(());
     };
     if let Some(reason) = refusals::of_operation(name) {
         return Err(lexer.error(reason));
     }
+    facts.has_unsteady_time |= UNSTEADY_OPERATIONS.contains(&name);
     let matters = matches!(name, "custom_call" | "remainder") || COLLECTIVES.contains(&name);
     if !matters {
         return Ok(());
@@ -46,6 +50,23 @@ pub(super) fn note_operation(
         _ => collective(&operation, facts),
     }
     Ok(())
+}
+
+/// Reads `@mesh = <["data"=2, "model"=4]>`.
+fn mesh(mut lexer: Lexer<'_>) -> Option<(String, Vec<String>)> {
+    let Token::Word(symbol) = lexer.next().ok()? else { return None };
+    lexer.eat_all(&b"=<[".map(Token::Mark)).ok()?.then_some(())?;
+    let mut axes = Vec::new();
+    loop {
+        match lexer.next().ok()? {
+            Token::Text(name) => axes.push(unescape(name)),
+            // A plain name before a `=` is read as a word.
+            Token::Word(name) if lexer.peek().ok()? == Token::Mark(b'=') => axes.push(name.into()),
+            Token::Mark(b']') | Token::End => break,
+            _ => {}
+        }
+    }
+    (!axes.is_empty()).then(|| (symbol.into(), axes))
 }
 
 /// The value of `name` in a custom call's dictionary of attributes.
@@ -83,7 +104,28 @@ fn custom_call(
     }
     make_row_major(call.list("operand_layouts"), &call.types, layout_edits);
     make_row_major(call.list("result_layouts"), &call.results, layout_edits);
+    add_missing_layouts(call, layout_edits);
     Ok(())
+}
+
+/// Without layouts, a GPU passes a matrix in whichever order suits the operation before it.
+fn add_missing_layouts(call: &Operation<'_>, edits: &mut Edits) {
+    let mut all = call.types.iter().chain(&call.results);
+    let has_matrix = all.clone().any(|written| Operation::sizes(written).len() > 1);
+    // The layouts of a tuple are written in another way. The compiled program is checked anyway.
+    let has_tuple = all.any(|written| written.starts_with("tuple"));
+    if has_matrix && !has_tuple && !call.has("operand_layouts") && !call.has("result_layouts") {
+        let operands = layouts_for(&call.types);
+        let results = layouts_for(&call.results);
+        call.add_attributes(
+            &format!("operand_layouts = [{operands}], result_layouts = [{results}]"),
+            edits,
+        );
+    }
+}
+
+fn layouts_for(types: &[&str]) -> String {
+    row_major_layouts(types.iter().map(|written| Operation::sizes(written).len()))
 }
 
 /// A layout lists the axes from the innermost on, so a row-major one counts down.
@@ -91,8 +133,7 @@ fn make_row_major(layouts: Option<Lexer<'_>>, types: &[&str], edits: &mut Edits)
     let Some(layouts) = layouts else { return };
     let counts_down = |layout: &Vec<i64>| layout.iter().rev().is_sorted();
     if !layouts.numbers().iter().all(counts_down) {
-        let ranks = types.iter().map(|written| Operation::sizes(written).len());
-        edits.replace(layouts.rest(), row_major_layouts(ranks));
+        edits.replace(layouts.rest(), layouts_for(types));
     }
 }
 
@@ -104,7 +145,7 @@ fn collective(operation: &Operation<'_>, facts: &mut Facts) {
     let needed = usize::try_from(highest.saturating_add(1)).unwrap_or_default();
 
     // With a channel, the numbers may be those of partitions.
-    let has_channel = operation.inside.clone().after_key("channel_handle").is_some();
+    let has_channel = operation.has("channel_handle");
     if has_channel {
         facts.devices_needed = facts.devices_needed.max(needed);
     } else {

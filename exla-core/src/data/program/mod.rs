@@ -8,6 +8,8 @@ mod header;
 mod inspect;
 mod lexer;
 mod operation;
+mod precision;
+mod products;
 mod refusals;
 mod rewrite;
 mod text;
@@ -22,13 +24,15 @@ pub(crate) use facts::Definition;
 use facts::Facts;
 pub use facts::MainFunction;
 pub(crate) use inspect::hook_name_in;
+pub(crate) use precision::with_exact_products;
+pub(crate) use products::has_row_times_columns;
 pub(crate) use refusals::{NO_FEEDS, SYMBOLIC_SHAPES};
 pub(crate) use rewrite::without_known_faults;
 use sha2::{Digest, Sha256};
 
 use crate::data::files::{Foreign, read_limited};
 use crate::data::interface::{FlagTable, Signature};
-use crate::data::writer::{TRACED_MODULE, without_origins};
+use crate::data::writer::{Partitioner, TRACED_MODULE, without_origins};
 use crate::data::{Error, Result, invalid, limits};
 
 const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
@@ -205,6 +209,22 @@ impl Program {
 
     pub(crate) fn calls_host(&self) -> bool {
         self.facts.calls_host
+    }
+
+    pub(crate) fn has_unsteady_time(&self) -> bool {
+        self.facts.has_unsteady_time
+    }
+
+    /// How a call to the host must be written in it, if it has several partitions.
+    pub(crate) fn partitioner(&self) -> Result<Option<Partitioner>> {
+        match self.facts.mesh.clone() {
+            _ if self.partitions() == 1 => Ok(None),
+            Some((mesh, axes)) => Ok(Some(Partitioner::Shardy { mesh, axes })),
+            None if self.uses_shardy() => {
+                Err(Error::Program("it has Shardy's shardings, but declares no `sdy.mesh`".into()))
+            }
+            None => Ok(Some(Partitioner::Gspmd)),
+        }
     }
 
     pub(crate) fn uses_shardy(&self) -> bool {

@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 
+use super::edits::Edits;
 use super::header::split_sizes;
 use super::lexer::{Lexer, Token};
 use crate::data::Dims;
@@ -19,6 +20,8 @@ pub(super) struct Operation<'a> {
     pub results: Vec<&'a str>,
     /// From the first of the types to the end of the last.
     pub signature: Range<usize>,
+    /// The inside of its dictionary of attributes, which is the last thing before its types.
+    attributes: Option<Lexer<'a>>,
 }
 
 impl<'a> Operation<'a> {
@@ -26,8 +29,13 @@ impl<'a> Operation<'a> {
     pub fn read(mut lexer: Lexer<'a>) -> Option<Self> {
         let mut inside = lexer.clone();
         let mut operands = Vec::new();
+        let mut attributes = None;
         loop {
-            match lexer.next().ok()? {
+            let token = lexer.next().ok()?;
+            if token != Mark(b':') {
+                attributes = None;
+            }
+            match token {
                 Word(word) if word.starts_with('%') => {
                     let start = lexer.start;
                     if lexer.source[lexer.position..].starts_with('#') {
@@ -36,9 +44,7 @@ impl<'a> Operation<'a> {
                     operands.push(start..lexer.position);
                 }
                 // Attributes and regions have colons and values of their own.
-                Mark(b'{') => {
-                    lexer.group(b'{', b'}').ok()?;
-                }
+                Mark(b'{') => attributes = Some(lexer.group(b'{', b'}').ok()?),
                 Mark(b':') => break,
                 Mark(b'}') | End => return None,
                 _ => {}
@@ -64,6 +70,7 @@ impl<'a> Operation<'a> {
             types,
             results,
             signature,
+            attributes,
         })
     }
 
@@ -77,6 +84,21 @@ impl<'a> Operation<'a> {
         }
         let Ok(Text(name)) = lexer.next() else { return None };
         Some(name)
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.inside.clone().after_key(key).is_some()
+    }
+
+    /// Gives it more attributes, which it must not have yet.
+    pub fn add_attributes(&self, text: &str, edits: &mut Edits) {
+        match &self.attributes {
+            Some(others) if others.peek().is_ok_and(|first| first == End) => {
+                edits.insert(others.position, text)
+            }
+            Some(others) => edits.insert(others.position, format!("{text}, ")),
+            None => edits.insert(self.inside.source.len(), format!("{{{text}}} ")),
+        }
     }
 
     /// The inside of `key = [...]`.

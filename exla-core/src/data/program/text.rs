@@ -22,11 +22,11 @@ use std::ops::Range;
 
 use super::calls::CallGraph;
 use super::edits::Edits;
-use super::facts::{Definition, Facts, MainFunction};
+use super::facts::{Definition, Facts};
 use super::header::{HeadReader, location_name, split_sizes};
 use super::lexer::{Lexer, Token, unescape};
 use super::{inspect, refusals};
-use crate::data::writer::{KERNEL_ATTRIBUTE, KERNEL_SYMBOL_PREFIX};
+use crate::data::writer::{KERNEL_ATTRIBUTE, KERNEL_SYMBOL_PREFIX, SHARD_KERNEL_SYMBOL_PREFIX};
 use crate::data::{ElementType, Error, Result, limits};
 use Token::{End, Mark, Text, Word};
 
@@ -96,16 +96,20 @@ impl<'a> Scan<'a> {
     }
 
     fn finish(mut self, source: &str) -> Result<Facts> {
+        if self.facts.partitions.is_some_and(|partitions| partitions > 1) {
+            // The partitioner can split a definition over a mesh, but not a custom call.
+            self.facts.definitions.retain(|one| one.symbol.starts_with(SHARD_KERNEL_SYMBOL_PREFIX));
+        }
         // The generic form is not read here, so we cannot tell whether another `@main` is the real
         // one. The compiled program will give the signature.
         let main = if self.has_generic_main { None } else { self.main };
         match main {
             Some(MainCandidate { head, after_name, depth }) => {
-                let reader = HeadReader { lexer: after_name, locations: &self.location_names };
-                let (signature, used_arguments) = reader.read_main()?;
+                let reader = HeadReader::new(after_name, &self.location_names);
+                let (signature, main) = reader.read_main(head)?;
                 self.functions.check_from_main(depth)?;
                 self.facts.signature = Some(signature);
-                self.facts.main = Some(MainFunction { head, used_arguments });
+                self.facts.main = Some(main);
             }
             None if self.has_generic_main => {}
             None => return Err(Error::Program(refusals::without_main(source).into())),
@@ -258,7 +262,7 @@ impl<'a> Scan<'a> {
         if start < self.end_of_last_kernel {
             return Err(lexer.error("a kernel's definition cannot hold another function"));
         }
-        let mut reader = HeadReader { lexer, locations: &self.location_names };
+        let mut reader = HeadReader::new(lexer, &self.location_names);
         let (signature, _) = reader.signature()?;
         let mut lexer = reader.lexer;
         if !lexer.eat_all(&[Word("attributes"), Mark(b'{'), Word(KERNEL_ATTRIBUTE), Mark(b'=')])? {

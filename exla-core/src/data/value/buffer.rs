@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crate::data::{Result, Tensor, Typespec};
 
-/// An immutable tensor on a device. Clones share the memory.
+/// An immutable tensor on a device, or [divided](Self::sharding) among several. Clones share the memory.
 #[derive(Clone)]
 pub struct Buffer(Arc<Contents<dyn DeviceMemory>>);
 
@@ -20,6 +20,11 @@ struct Contents<M: ?Sized> {
 /// What holds a buffer's elements. It prints as the name of its device.
 pub(crate) trait DeviceMemory: Any + Send + Sync + fmt::Debug {
     fn to_host(&self, spec: &Typespec) -> Result<Tensor>;
+
+    /// Whether it is made of other buffers, one of which has a clone.
+    fn has_shared_parts(&self) -> bool {
+        false
+    }
 }
 
 impl Buffer {
@@ -39,10 +44,10 @@ impl Buffer {
         self.0.memory.to_host(self.spec())
     }
 
-    /// Whether a clone of this buffer exists, which rules out donating it.
+    /// Whether a clone of this buffer or of a shard exists, which rules out donating it.
     #[inline]
     pub fn is_shared(&self) -> bool {
-        Arc::strong_count(&self.0) > 1
+        Arc::strong_count(&self.0) > 1 || self.0.memory.has_shared_parts()
     }
 
     #[inline]

@@ -15,6 +15,8 @@ pub(crate) const KERNEL_TARGET: &str = "exla_kernel";
 pub const KERNEL_ATTRIBUTE: &str = "exla.kernel";
 /// How the symbol of every kernel's definition begins.
 pub const KERNEL_SYMBOL_PREFIX: &str = "@exla_kernel_";
+/// The same, for one that is called in the code for one device of a mesh.
+pub const SHARD_KERNEL_SYMBOL_PREFIX: &str = "@exla_kernel_shard_";
 
 /// A call to the host, at a transfer site.
 pub struct Transfer<'a> {
@@ -26,6 +28,8 @@ pub struct Transfer<'a> {
     pub operands: &'a [Value],
     /// What comes from the host.
     pub results: &'a [Typespec],
+    /// How many of the first results are written over the first operands.
+    pub in_place: usize,
 }
 
 impl Writer {
@@ -38,17 +42,43 @@ impl Writer {
 
     /// Writes a call to the host that waits for `token`, and replaces that with the next token.
     pub fn transfer(&mut self, transfer: Transfer<'_>, token: &mut Value) -> Values {
+        self.transfer_with(transfer, token, "")
+    }
+
+    /// Each of the other attributes ends with a comma.
+    pub(super) fn transfer_with(
+        &mut self,
+        transfer: Transfer<'_>,
+        token: &mut Value,
+        other_attributes: &str,
+    ) -> Values {
         let mut operands = Values::from(transfer.operands);
         operands.push(token.clone());
         let types = transfer.results.iter().map(Type::from).chain([Type::Token]);
-        let attributes = format!(
-            "has_side_effect = true, backend_config = {{flag = {} : ui16, site = {}}}",
+        let mut attributes = format!(
+            "{other_attributes}has_side_effect = true, backend_config = {{flag = {} : ui16, site = {}}}",
             transfer.flag,
             quoted(transfer.label)
         );
+        if transfer.in_place > 0 {
+            attributes += &format!(", {}", aliases(transfer.in_place, transfer.results.len() + 1));
+        }
         let mut results = self.custom_call(TRANSFER_TARGET, &operands, &attributes, types);
         *token = results.pop().expect("the last result is the token");
         results
+    }
+
+    /// The same value, which XLA must keep in row-major order here.
+    pub fn in_row_major(&mut self, value: &Value) -> Value {
+        if value.kind.rank() < 2 {
+            return value.clone();
+        }
+        let layout = row_major_layouts([value.kind.rank()].into_iter());
+        let attributes = format!(
+            "call_target_name = \"LayoutConstraint\", operand_layouts = [{layout}], result_layouts = [{layout}]"
+        );
+        let operands = std::slice::from_ref(value);
+        self.operation("stablehlo.custom_call", operands, &attributes, [value.kind()]).remove(0)
     }
 
     /// Writes the call of a kernel whose first `in_place` results are written over its operands.
@@ -59,17 +89,8 @@ impl Writer {
         operands: &[Value],
         results: &[Typespec],
     ) -> Values {
-        let aliases = list((0..in_place).map(|index| {
-            // A lone result is no tuple, so it has no index.
-            let result = if results.len() == 1 { String::new() } else { index.to_string() };
-            format!(
-                "#stablehlo.output_operand_alias<output_tuple_indices = [{result}], \
-                 operand_index = {index}, operand_tuple_indices = []>"
-            )
-        }));
-        let name = quoted(name);
-        let attributes =
-            format!("backend_config = {{name = {name}}}, output_operand_aliases = [{aliases}]");
+        let aliases = aliases(in_place, results.len());
+        let attributes = format!("backend_config = {{name = {}}}, {aliases}", quoted(name));
         self.custom_call(KERNEL_TARGET, operands, &attributes, results.iter().map(Type::from))
     }
 
@@ -93,4 +114,17 @@ impl Writer {
         ));
         results
     }
+}
+
+/// The attribute that writes the first `in_place` of these many results over the first operands.
+fn aliases(in_place: usize, results: usize) -> String {
+    let aliases = list((0..in_place).map(|index| {
+        // A lone result is no tuple, so it has no index.
+        let result = if results == 1 { String::new() } else { index.to_string() };
+        format!(
+            "#stablehlo.output_operand_alias<output_tuple_indices = [{result}], \
+             operand_index = {index}, operand_tuple_indices = []>"
+        )
+    }));
+    format!("output_operand_aliases = [{aliases}]")
 }

@@ -1,6 +1,7 @@
 //! Writes StableHLO text: traced functions, the loop around a step, and the calls of kernels.
 
 mod custom_calls;
+mod manual;
 mod origin;
 mod syntax;
 mod value;
@@ -8,7 +9,10 @@ mod value;
 use std::fmt::{self, Display, Write as _};
 
 pub(crate) use custom_calls::{HOOK_TARGET, KERNEL_TARGET, TRANSFER_TARGET};
-pub use custom_calls::{KERNEL_ATTRIBUTE, KERNEL_SYMBOL_PREFIX, Transfer};
+pub use custom_calls::{
+    KERNEL_ATTRIBUTE, KERNEL_SYMBOL_PREFIX, SHARD_KERNEL_SYMBOL_PREFIX, Transfer,
+};
+pub use manual::{Partitioner, manual_attributes, sharding_text};
 pub use origin::{Origin, TRACED_MODULE, without_origins};
 use syntax::commas;
 pub(crate) use syntax::row_major_layouts;

@@ -15,6 +15,9 @@ use crate::pjrt::Plugin;
 pub trait Handler: Sync {
     /// Serves one call. An error fails the run; the handler keeps its cause.
     fn call(&self, frame: &CallFrame<'_>) -> Result<(), Abort>;
+
+    /// A kernel has failed, and the run goes on with zeros for its results.
+    fn note_made_up_results(&self, _cause: &crate::data::Error) {}
 }
 
 /// All that one run's program can call.

@@ -7,6 +7,7 @@ use crate::data::{Result, invalid};
 use crate::pjrt::{ClientOption, Plugin, RawClient};
 use crate::runtime::cache::{CacheOptions, Caches, DiskCache};
 use crate::runtime::device::Connection;
+use crate::runtime::processes::Processes;
 
 /// The devices that a CPU plugin shows by itself.
 const CPU_DEVICES: usize = 4;
@@ -19,9 +20,11 @@ pub struct ClientBuilder {
     cpu_devices: Option<usize>,
     threads: Option<usize>,
     kernels: bool,
+    rehearses_gpu: bool,
     preallocate: bool,
     memory_fraction: Option<f32>,
     caches: CacheOptions,
+    processes: Processes,
 }
 
 impl ClientBuilder {
@@ -31,9 +34,11 @@ impl ClientBuilder {
             cpu_devices: None,
             threads: None,
             kernels: true,
+            rehearses_gpu: false,
             preallocate: false,
             memory_fraction: None,
             caches: CacheOptions::default(),
+            processes: Processes::alone(),
         }
     }
 
@@ -85,6 +90,11 @@ impl ClientBuilder {
         self
     }
 
+    /// Makes the collective operations of traced functions reach the replicas of all these processes.
+    pub fn processes(self, processes: &Processes) -> Self {
+        Self { processes: processes.clone(), ..self }
+    }
+
     /// Starts the client.
     pub fn build(self) -> Result<Client> {
         if self.cpu_devices.is_some_and(|count| !(1..=256).contains(&count)) {
@@ -98,8 +108,23 @@ impl ClientBuilder {
         }
         let threads = self.threads.filter(|_| !self.plugin.is_cuda());
         let client = RawClient::open(self.plugin, &self.plugin_options(), threads)?;
-        let connection = Connection::new(client, self.kernels, threads);
-        Ok(Client::new(Arc::new(connection), Arc::new(Caches::new(self.caches))))
+        Ok(self.around(client, threads))
+    }
+
+    pub(crate) fn rehearsing_gpu(self) -> Self {
+        Self { rehearses_gpu: true, kernels: false, ..self }
+    }
+
+    /// A client that compiles for `count` GPUs with these figures, and needs none.
+    pub(crate) fn build_for_described_gpus(self, figures: &str, count: usize) -> Result<Client> {
+        let client = RawClient::described(self.plugin, figures, count)?;
+        Ok(self.around(client, None))
+    }
+
+    fn around(self, client: RawClient, threads: Option<usize>) -> Client {
+        let connection =
+            Connection::new(client, self.kernels, self.rehearses_gpu, threads, self.processes);
+        Client::new(Arc::new(connection), Arc::new(Caches::new(self.caches)))
     }
 
     fn plugin_options(&self) -> Vec<(&'static str, ClientOption)> {

@@ -4,6 +4,7 @@ mod builder;
 #[cfg(feature = "store")]
 mod fetch;
 mod load;
+mod sharded;
 
 use std::fmt;
 use std::sync::{Arc, Weak};
@@ -18,7 +19,8 @@ use crate::data::{Arguments, Buffer, Result, invalid};
 use crate::pjrt::Plugin;
 use crate::runtime::cache::{CacheOptions, Caches, CompileStats};
 use crate::runtime::device::{Connection, Device};
-use crate::runtime::executable::{Executable, XlaOptions, add_option};
+use crate::runtime::executable::{Executable, TF32, XlaOptions, add_option};
+use crate::runtime::processes::Processes;
 use crate::runtime::server::Server;
 
 /// Compiles and runs programs on the devices of one plugin. Clones share everything.
@@ -75,6 +77,11 @@ impl Client {
         self.device.connection.uses_kernels
     }
 
+    /// The processes that its traced functions run in, together with this one.
+    pub fn processes(&self) -> &Processes {
+        self.device.processes()
+    }
+
     /// The current device.
     #[inline]
     pub fn device(&self) -> &Device {
@@ -109,6 +116,16 @@ impl Client {
         client
     }
 
+    /// This client with TF32 allowed, or not, in whatever is compiled through it.
+    ///
+    /// By default a GPU uses all the bits of `f32` in a product, as the CPU does. With TF32 it rounds
+    /// the factors to 11 significant bits, and large products are several times as fast. It makes no
+    /// difference on the CPU, or to a product that names a precision of its own.
+    #[must_use]
+    pub fn with_tf32(&self, allowed: bool) -> Self {
+        self.with_xla_option(TF32, allowed)
+    }
+
     /// Puts a tensor, a scalar or a whole container of them on the current device. Buffers that
     /// are there already are shared, not copied.
     pub fn upload<A: Arguments>(&self, values: A) -> Result<A::With<Buffer>> {
@@ -116,7 +133,8 @@ impl Client {
         let mut buffers = Vec::new();
         for (index, argument) in flat.leaves.iter().enumerate() {
             buffers.push(match &argument.data {
-                ArgumentData::Device(buffer) if *buffer.device() == self.device => buffer.clone(),
+                ArgumentData::Device(buffer) if buffer.is_on(&self.device) => buffer.clone(),
+                ArgumentData::Device(buffer) => buffer.copy_to(&self.device)?,
                 _ => self.device.upload(&argument.fetch(&|| format!("tensor {index}"))?)?,
             });
         }

@@ -52,15 +52,32 @@ impl Device {
 }
 
 impl Buffer {
-    /// Where the buffer lies.
+    /// Where the buffer lies, or its first shard.
     #[inline]
     pub fn device(&self) -> &Device {
-        &self.on_device().device
+        &self.shards()[0].on_device().device
     }
 
-    /// Copies the data, through the host, to a device of any client.
+    /// Copies the data to a device of any client. Between two GPUs of one client, it goes directly.
     pub fn copy_to(&self, device: &Device) -> Result<Self> {
-        device.upload(&self.to_host()?)
+        let source = self.device();
+        let is_direct = self.sharding().is_none() && source.shares_client_with(device);
+        // A CPU's memory is the host's, so the plugin would make the same one copy, on a thread
+        // that a stream may be holding.
+        match is_direct && source != device && !device.is_cpu() {
+            true => self.copy_by_plugin(device),
+            false => device.upload(&self.to_host()?),
+        }
+    }
+
+    /// `device` is another one of the same client.
+    fn copy_by_plugin(&self, device: &Device) -> Result<Self> {
+        let mut both = [self.device(), device];
+        both.sort_by_key(|device| device.id);
+        let _guards = [both[0].acquire_for_transfer()?, both[1].acquire_for_transfer()?];
+        let raw = self.raw().copy_to(device.client(), device.id)?;
+        raw.wait()?;
+        Ok(device.adopt(raw, self.spec().clone()))
     }
 
     #[inline]
@@ -70,7 +87,7 @@ impl Buffer {
 
     #[inline]
     fn on_device(&self) -> &OnDevice {
-        self.memory().downcast_ref().expect("only `Device::adopt` makes buffers")
+        self.memory().downcast_ref().expect("a sharded buffer is taken apart before it gets here")
     }
 }
 
@@ -95,5 +112,20 @@ impl Drop for OnDevice {
 impl fmt::Debug for OnDevice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.device.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Client, Tensor};
+
+    /// Only GPUs go this way, but the CPU plugin has the same function.
+    #[test]
+    fn the_plugin_copies_between_devices() -> crate::Result<()> {
+        let client = Client::cpu()?;
+        let tensor = Tensor::from(&Vec::from_iter(0..100_000)[..]);
+        let copy = client.upload(&tensor)?.copy_by_plugin(&client.devices()[3])?;
+        assert_eq!((copy.device().id(), copy.to_host()?), (3, tensor));
+        Ok(())
     }
 }

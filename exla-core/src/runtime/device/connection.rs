@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use super::Copier;
 use crate::pjrt::{RawClient, RawDevice};
+use crate::runtime::processes::Processes;
 use crate::runtime::sync::DeviceLock;
 
 pub(crate) struct Connection {
@@ -22,6 +23,8 @@ pub(crate) struct Connection {
     pub kernel_threads: Threads,
     /// Set in a forked process by a run that will never end. Later ones would queue behind it.
     pub is_stuck: AtomicBool,
+    pub(super) teams: DeviceLock,
+    pub(super) processes: Processes,
 }
 
 pub(super) struct DeviceState {
@@ -32,10 +35,20 @@ pub(super) struct DeviceState {
 }
 
 impl Connection {
-    pub fn new(client: RawClient, wants_kernels: bool, threads: Option<usize>) -> Self {
+    pub fn new(
+        client: RawClient,
+        wants_kernels: bool,
+        rehearses_gpu: bool,
+        threads: Option<usize>,
+        processes: Processes,
+    ) -> Self {
         let state = |device| DeviceState {
-            lock: lock_for(&client, device),
-            copier: Copier::new(client.is_cpu),
+            lock: if client.is_cpu && !rehearses_gpu {
+                Arc::default()
+            } else {
+                shared_lock(&client, device)
+            },
+            copier: Copier::new(client.is_cpu, rehearses_gpu),
             buffer_bytes: AtomicUsize::new(0),
         };
         Self {
@@ -43,16 +56,15 @@ impl Connection {
             uses_kernels: wants_kernels && client.is_cpu && client.plugin.has_ffi(),
             kernel_threads: threads.map_or_else(Threads::all, Threads::at_most),
             is_stuck: AtomicBool::new(false),
+            teams: DeviceLock::default(),
+            processes,
             client,
         }
     }
 }
 
 /// CPU clients have threads of their own, but all clients of one GPU get in each other's way.
-fn lock_for(client: &RawClient, device: &RawDevice) -> Arc<DeviceLock> {
+fn shared_lock(client: &RawClient, device: &RawDevice) -> Arc<DeviceLock> {
     static SHARED: Mutex<BTreeMap<(String, usize), Arc<DeviceLock>>> = Mutex::new(BTreeMap::new());
-    if client.is_cpu {
-        return Arc::default();
-    }
     SHARED.lock().entry((client.platform.clone(), device.ordinal)).or_default().clone()
 }

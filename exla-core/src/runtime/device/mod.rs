@@ -4,18 +4,20 @@ mod buffer;
 mod connection;
 mod copier;
 mod per_device;
+mod sharded;
 
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) use connection::Connection;
-pub use copier::Copier;
+pub use copier::{Copier, DriverCalls};
 pub use per_device::PerDevice;
 
 use crate::data::callback::ensure_may_wait;
 use crate::data::{Error, Result};
 use crate::pjrt::{MemoryUsage, Plugin, RawClient, RawDevice};
+use crate::runtime::processes::Processes;
 use crate::runtime::sync::{DeviceGuard, DeviceLock};
 
 /// One CPU device or GPU of a client. It keeps the client alive.
@@ -56,6 +58,16 @@ impl Device {
         &self.state().lock
     }
 
+    /// What a run on several CPU devices takes before their own locks. The CPU plugins start such a
+    /// run only when the one before it has ended, also if the two share no device.
+    pub(crate) fn lock_of_teams(&self) -> Option<&DeviceLock> {
+        self.is_cpu().then(|| &self.connection.teams)
+    }
+
+    pub(crate) fn processes(&self) -> &Processes {
+        &self.connection.processes
+    }
+
     #[inline]
     pub(crate) fn copier(&self) -> &Copier {
         &self.state().copier
@@ -84,11 +96,18 @@ impl Device {
     /// Waits for the device, in order to do `action`.
     #[inline]
     pub(crate) fn acquire(&self, action: &'static str) -> Result<DeviceGuard<'_>> {
-        ensure_may_wait(action)?;
-        if let Some(reason) = self.lock().reservation() {
-            return Err(Error::Busy { device: self.id, reason });
-        }
+        self.ensure_usable(action)?;
         Ok(self.lock().acquire())
+    }
+
+    /// Fails where waiting for the device is not allowed, or it is reserved.
+    #[inline]
+    pub(crate) fn ensure_usable(&self, action: &'static str) -> Result<()> {
+        ensure_may_wait(action)?;
+        match self.lock().reservation() {
+            Some(reason) => Err(Error::Busy { device: self.id, reason }),
+            None => Ok(()),
+        }
     }
 
     /// A transfer on the CPU needs no lock. On a GPU it does, and it ignores a reservation, because

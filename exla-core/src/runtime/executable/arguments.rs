@@ -16,6 +16,11 @@ impl Executable {
     #[inline]
     pub(crate) fn prepare(&self, lists: &mut [ArgumentList]) -> Result<()> {
         ensure_may_wait("run a program")?;
+        if let [list] = lists
+            && self.devices().len() > 1
+        {
+            return self.prepare_spread(list);
+        }
         let what = "argument lists, one for each replica or partition";
         Error::check_count(what, self.devices().len(), lists.len())?;
         for (list, device) in lists.iter_mut().zip(self.devices()) {
@@ -63,7 +68,7 @@ impl Executable {
     }
 
     #[cold]
-    fn warn_of_wasted_donation(&self, what: &dyn Fn() -> String) {
+    pub(super) fn warn_of_wasted_donation(&self, what: &dyn Fn() -> String) {
         self.0.warning.call_once(|| {
             tracing::warn!(
                 "{} is donated, but no result can reuse its memory: the program must return a tensor of its type and shape, and an exported one must mark it as donated",
@@ -73,7 +78,8 @@ impl Executable {
     }
 }
 
-/// Whether the device can take the buffer as it is. That of another client goes through the host.
+/// Whether the device can take the buffer as it is. That of another client, and a sharded one, go
+/// through the host.
 #[inline]
 fn is_operand(
     buffer: &Buffer,
@@ -82,17 +88,27 @@ fn is_operand(
     what: &dyn Fn() -> String,
 ) -> Result<bool> {
     let holder = buffer.device();
-    if !holder.shares_client_with(device) {
+    if !holder.shares_client_with(device) || buffer.sharding().is_some() {
         return Ok(false);
     }
     if holder.id != device.id {
         return Err(Error::WrongDevice { what: what(), expected: device.id, found: holder.id });
     }
+    check_donation(buffer, is_donated, what)?;
+    Ok(true)
+}
+
+#[inline]
+pub(super) fn check_donation(
+    buffer: &Buffer,
+    is_donated: bool,
+    what: &dyn Fn() -> String,
+) -> Result<()> {
     if is_donated && buffer.is_shared() {
         invalid!(
             "{} is donated, but the buffer is still held elsewhere: as a clone, through a reference, or as another argument",
             what()
         );
     }
-    Ok(true)
+    Ok(())
 }

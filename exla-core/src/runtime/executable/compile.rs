@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use super::compiled::{Compiled, prepare_plugin};
 use super::hlo::{self, Discovered};
-use super::mend;
 use super::target::Placement;
-use crate::data::program::{Program, without_known_faults};
+use super::{mend, precision};
+use crate::data::program::{Program, with_exact_products, without_known_faults};
 use crate::data::{Error, Result};
 use crate::pjrt::RawExecutable;
 use crate::runtime::kernel;
@@ -27,10 +27,7 @@ impl Compiled {
 
 fn compile_and_review(placement: &Placement, program: &Program) -> Result<Compiled> {
     let client = placement.devices[0].client();
-    let code = code_to_compile(placement, program);
-    let mut raw = RawExecutable::compile(client, &code, "mlir", &placement.options)
-        .map_err(|error| tidy(error, program))?;
-    drop(code);
+    let mut raw = compile_source(placement, program).map_err(|error| tidy(error, program))?;
 
     let may_need_mending = client.is_cpu && mend::may_be_needed_for(program);
     let mut discovered = None;
@@ -50,19 +47,26 @@ fn compile_and_review(placement: &Placement, program: &Program) -> Result<Compil
     Ok(Compiled::new(raw, placement, discovered, program.code().len()))
 }
 
-/// On the CPU, a text gets the calls of its kernels, and loses the forms that XLA compiles wrongly.
-fn code_to_compile<'a>(placement: &Placement, program: &'a Program) -> Cow<'a, [u8]> {
-    let Some(text) = program.text().filter(|_| placement.devices[0].is_cpu()) else {
-        return program.code().into();
+fn compile_source(placement: &Placement, program: &Program) -> Result<RawExecutable> {
+    let client = placement.devices[0].client();
+    let must_be_exact = client.is_cuda() && !placement.target.tf32;
+    let compile = |code: &[u8]| RawExecutable::compile(client, code, "mlir", &placement.options);
+    let Some(text) = program.text().filter(|_| client.is_cpu || client.is_cuda()) else {
+        let has_products = program.mentions("dot") || program.mentions("conv");
+        return match must_be_exact && has_products {
+            true => precision::compile_exactly(placement, program.code()),
+            false => compile(program.code()),
+        };
     };
-    let with_kernels = kernel::substituted(text, program.definitions(), &placement.kernels);
-    if let Cow::Owned(rewritten) = without_known_faults(&with_kernels) {
-        return rewritten.into_bytes().into();
+    // Each step drops the text before it, which may be large.
+    let mut text = kernel::substituted(text, program.definitions(), &placement.kernels);
+    if let Cow::Owned(rewritten) = without_known_faults(&text) {
+        text = rewritten.into();
     }
-    match with_kernels {
-        Cow::Borrowed(text) => text.as_bytes().into(),
-        Cow::Owned(text) => text.into_bytes().into(),
+    if must_be_exact && let Cow::Owned(exact) = with_exact_products(&text) {
+        text = exact.into();
     }
+    compile(text.as_bytes())
 }
 
 /// MLIR's diagnostics run over many lines and may quote a whole function.
@@ -86,7 +90,10 @@ fn tidy(error: Error, program: &Program) -> Error {
         message.push_str(" (the bytecode is newer than the plugin; save the program as text)");
     }
     if message.contains("cusolver_") || message.contains("LuDecomposition") {
-        message.push_str(" (only jaxlib has this linear algebra; export for the platform that it runs on, without LU)");
+        message.push_str(" (only jaxlib has this linear algebra; export with `platforms=[\"tpu\"]`, with which Cholesky, QR and `eigh` compile here, and LU does not)");
+    }
+    if message.contains("integer convolutions") {
+        message = "CUDA has no convolution of integers but for some of `s8`; convert the operands to floats, or trace it with exla for this device".into();
     }
     if program.mentions("dense_resource") || program.mentions("dialect_resources") {
         message.push_str(" (the plugin cannot read `dense_resource` constants; export the weights as arguments, or as plain `dense` constants)");

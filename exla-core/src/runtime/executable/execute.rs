@@ -16,8 +16,9 @@ use crate::data::interface::Delivery;
 use crate::data::{Buffer, Error, Result, RunFailure, probe_memory};
 use crate::pjrt::ffi::{Callees, Handler, RunContext};
 use crate::pjrt::{BufferHandle, Launch, RawBuffer};
+use crate::runtime::device::Device;
 use crate::runtime::kernel::KernelRun;
-use crate::runtime::sync::DeviceGuard;
+use crate::runtime::sync::{DeviceGuard, DeviceLock};
 
 /// The results from one device.
 pub type ResultList = SmallVec<[Buffer; 2]>;
@@ -33,6 +34,29 @@ struct Operands<'a> {
 }
 
 impl Executable {
+    /// Whether one run takes as long as another, whatever their values, and waits for nobody.
+    pub(crate) fn has_steady_time(&self) -> bool {
+        self.device().is_cpu()
+            && self.devices().len() == 1
+            && !self.program().calls_host()
+            && !self.program().has_unsteady_time()
+            && self.0.compiled.kernels.iter().all(|kernel| kernel.is_built_in())
+    }
+
+    /// Runs a program that [has a steady time](Self::has_steady_time), or is [`Error::Busy`] at once.
+    pub(crate) fn run_if_free(&self, arguments: ArgumentList) -> Result<ResultList> {
+        debug_assert!(self.has_steady_time());
+        let mut lists = [arguments];
+        self.prepare(&mut lists)?;
+        let lock = self.device().lock();
+        let guard = lock.try_acquire().filter(|_| lock.reservation().is_none());
+        let Some(_guard) = guard else {
+            return Err(Error::Busy { device: self.device().id(), reason: "another run has it" });
+        };
+        // SAFETY: the lists are prepared, and are dropped after the run.
+        Ok(unsafe { self.execute_with_lock_held(&lists, None) }?)
+    }
+
     /// # Safety
     /// `lists` has passed [`prepare`](Self::prepare), and once the run has started, the donated
     /// buffers in it are not used again.
@@ -44,11 +68,27 @@ impl Executable {
     ) -> Result<ResultList, RunFailure> {
         // Every run takes its devices in the same order, so no two wait for each other.
         let mut guards = SmallVec::<[DeviceGuard<'_>; 1]>::new();
+        if let Some(lock) = self.lock_of_teams() {
+            // A stream that has reserved one of the devices may be holding it.
+            self.devices().iter().try_for_each(|device| device.ensure_usable("run a program"))?;
+            guards.push(lock.acquire());
+        }
         for device in self.devices() {
             guards.push(device.acquire("run a program")?);
         }
         // SAFETY: the caller's duty is the same.
         unsafe { self.execute_with_lock_held(lists, handler) }
+    }
+
+    /// All that a run must hold, in the order in which everyone takes them.
+    #[inline]
+    pub(crate) fn locks(&self) -> impl Iterator<Item = &DeviceLock> {
+        self.lock_of_teams().into_iter().chain(self.devices().iter().map(Device::lock))
+    }
+
+    #[inline]
+    fn lock_of_teams(&self) -> Option<&DeviceLock> {
+        if self.devices().len() > 1 { self.device().lock_of_teams() } else { None }
     }
 
     /// # Safety
@@ -62,7 +102,8 @@ impl Executable {
         let compiled = &*self.0.compiled;
         let connection = &self.device().connection;
         let client = &connection.client;
-        let has_several_devices = lists.len() > 1;
+        let devices = compiled.devices.len();
+        let has_several_devices = devices > 1;
         // A forked process can run only what runs on the calling thread: a light program on one CPU.
         let is_forked = client.is_forked();
         if is_forked && (has_several_devices || !client.is_cpu || connection.is_stuck.load(Relaxed))
@@ -80,6 +121,7 @@ impl Executable {
             kernels: &compiled.kernels,
             threads: connection.kernel_threads,
             has_other_devices: has_several_devices,
+            host: handler,
             failure: OnceLock::new(),
         };
         let callees = Callees { host: handler, kernels: &kernels };
@@ -88,7 +130,7 @@ impl Executable {
             context = Some(RunContext::new(client.plugin, &callees, has_several_devices)?);
         }
         let launch = Launch {
-            devices: lists.len(),
+            devices,
             operands: &operands.handles,
             undonated: &operands.undonated,
             context: context.as_ref(),
@@ -99,6 +141,9 @@ impl Executable {
             Err(error) => {
                 if has_several_devices {
                     abandon(context, operands, lists);
+                } else {
+                    // The failure to launch says more.
+                    let _ = self.end_transfers();
                 }
                 return Err(failure_to_launch(error, &kernels, lists));
             }
@@ -111,17 +156,25 @@ impl Executable {
 
         let shardings = &self.0.results;
         let mut results = ResultList::new();
-        results.reserve(shardings.len() * lists.len());
+        results.reserve(shardings.len() * devices);
         let of_device = |device| shardings.iter().map(move |sharding| (device, sharding));
         let mut expected = compiled.devices.iter().flat_map(of_device);
         let outcome = running.wait(|raw| {
             let (device, sharding) = expected.next().expect("`new` has counted the results");
             results.push(device.adopt(raw, sharding.shard().clone()));
         });
+        let outcome = outcome.and(self.end_transfers());
         match kernels.failure.get().cloned().or(outcome.err()) {
+            None if lists.len() < devices => Ok(self.join_results(results)),
             None => Ok(results),
             Some(error) => Err(RunFailure { error, started: true }),
         }
+    }
+
+    #[inline]
+    fn end_transfers(&self) -> Result<()> {
+        let ended = self.devices().iter().map(|device| device.copier().end_run());
+        ended.fold(Ok(()), Result::and)
     }
 
     /// Finds the handle of each operand, and starts to upload those that are on the host.
@@ -129,14 +182,17 @@ impl Executable {
     fn gather<'a>(&'a self, lists: &[ArgumentList], operands: &mut Operands<'a>) -> Result<()> {
         let Operands { handles, undonated, uploads, inbox } = operands;
         let parameters = &self.signature().parameters;
-        handles.reserve(parameters.len() * lists.len());
-        for (list, device) in lists.iter().zip(self.devices()) {
+        handles.reserve(parameters.len() * self.devices().len());
+        let is_spread = lists.len() < self.devices().len();
+        for (number, (device, list)) in self.devices().iter().zip(lists.iter().cycle()).enumerate()
+        {
             let arguments = list.iter().zip(parameters);
             let passed = arguments.filter(|(_, parameter)| parameter.delivery == Delivery::Operand);
             for (position, (argument, parameter)) in passed.enumerate() {
                 let handle = match &argument.data {
                     ArgumentData::Device(buffer) => {
-                        let raw = buffer.raw();
+                        let raw =
+                            if is_spread { buffer.shards()[number].raw() } else { buffer.raw() };
                         if parameter.donatable && !(argument.donated && raw.may_be_overwritten()) {
                             undonated.push(position as i64);
                         }
@@ -181,14 +237,14 @@ fn abandon(context: Option<RunContext<'_>>, operands: Operands<'_>, lists: &[Arg
 fn failure_to_launch(error: Error, kernels: &KernelRun<'_>, lists: &[ArgumentList]) -> RunFailure {
     // The results and the scratch space are allocated before anything runs.
     let never_ran = matches!(error, Error::OutOfMemory(_))
-        && lists.len() == 1
+        && !kernels.has_other_devices
         && !buffers_among(lists).any(|buffer| buffer.raw().is_deleted());
     RunFailure { error: kernels.failure.get().cloned().unwrap_or(error), started: !never_ran }
 }
 
 fn buffers_among(lists: &[ArgumentList]) -> impl Iterator<Item = &Buffer> {
-    lists.iter().flatten().filter_map(|argument| match &argument.data {
-        ArgumentData::Device(buffer) => Some(buffer),
-        _ => None,
+    lists.iter().flatten().flat_map(|argument| match &argument.data {
+        ArgumentData::Device(buffer) => buffer.shards(),
+        _ => &[],
     })
 }

@@ -6,11 +6,11 @@ use std::collections::HashSet;
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
-use super::{Sharding, proto};
+use super::proto;
 use crate::data::interface::{Parameter, Signature};
 use crate::data::program::{NO_FEEDS, Program, SYMBOLIC_SHAPES, hook_name_in};
 use crate::data::writer::HOOK_TARGET;
-use crate::data::{Dims, ElementType, Error, Result, Typespec};
+use crate::data::{Dims, ElementType, Error, Result, Sharding, Typespec};
 use crate::pjrt::ONLY_TENSORS;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -6,31 +6,33 @@ mod compiled;
 mod dump;
 mod execute;
 mod hlo;
+mod hlo_sharding;
 mod inbox;
 mod mend;
 mod options;
+mod precision;
 mod proto;
-mod sharding;
+mod spread;
 mod target;
 mod wire;
 
+use std::any::Any;
 use std::fmt;
-use std::sync::{Arc, Once};
+use std::sync::{Arc, Once, OnceLock};
 
 pub use arguments::ArgumentList;
 pub(crate) use compiled::Compiled;
 pub(crate) use dump::Dump;
 pub use dump::DumpInfo;
 pub use execute::ResultList;
-pub(crate) use options::{XlaOptions, add_option};
-pub use sharding::Sharding;
+pub(crate) use options::{TF32, XlaOptions, add_option};
 pub(crate) use target::Placement;
 pub use target::Target;
 
 use crate::data::callback::ensure_may_wait;
 use crate::data::interface::{Delivery, Signature};
 use crate::data::program::Program;
-use crate::data::{Error, Result};
+use crate::data::{Error, Result, Sharding};
 use crate::pjrt::MemoryPlan;
 use crate::runtime::device::Device;
 use crate::runtime::evictable::make_room;
@@ -51,7 +53,13 @@ struct Details {
     bytes_to_probe: Option<usize>,
     /// Makes sure that a donation which is of no use is reported once only.
     warning: Once,
+    /// The same for an argument that has to be divided anew.
+    division_warning: Once,
+    server: OnceLock<ErasedServer>,
 }
+
+/// The compute server is built on executables, so they cannot name its type.
+type ErasedServer = Arc<dyn Any + Send + Sync>;
 
 impl Executable {
     pub(crate) fn new(compiled: Arc<Compiled>, program: Program) -> Result<Self> {
@@ -92,6 +100,8 @@ impl Executable {
             hooks,
             bytes_to_probe,
             warning,
+            division_warning: Once::new(),
+            server: OnceLock::new(),
         })))
     }
 
@@ -151,6 +161,11 @@ impl Executable {
         let placement = Placement::new(self.device(), self.program(), &options)?;
         make_room()?;
         Self::new(Arc::new(Compiled::compile(&placement, self.program())?), self.program().clone())
+    }
+
+    /// The server that its calls without blocking go through, from the first on.
+    pub(crate) fn server(&self) -> &OnceLock<ErasedServer> {
+        &self.0.server
     }
 
     /// About how much of the host's memory it takes.

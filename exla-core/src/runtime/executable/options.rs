@@ -4,15 +4,18 @@
 //! `XLA_FLAGS` sets is left out here, or if it is a list, is joined with what is there.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use super::proto::Override;
-use crate::data::program::Program;
+use crate::data::program::{Program, has_row_times_columns};
 use crate::runtime::device::Device;
 
 /// Values by name, without the leading dashes.
 pub(crate) type XlaOptions = BTreeMap<String, String>;
 
+/// Not one of XLA's. It is kept among them so that it travels with a dump as they do.
+pub(crate) const TF32: &str = "exla_tf32";
 const DISABLED_PASSES: &str = "xla_disable_hlo_passes";
 const LISTS: [&str; 2] = [DISABLED_PASSES, "xla_enable_hlo_passes_only"];
 
@@ -47,13 +50,17 @@ pub(super) fn without_optimizations(asked: &XlaOptions) -> XlaOptions {
     options
 }
 
+pub(super) fn allows_tf32(asked: &XlaOptions) -> bool {
+    asked.get(TF32).is_some_and(|value| value == "true")
+}
+
 pub(super) fn overrides(
     device: &Device,
     program: &Program,
     asked: &XlaOptions,
 ) -> BTreeMap<String, Override> {
     let mut options = our_options(device, program);
-    for (name, value) in asked {
+    for (name, value) in asked.iter().filter(|(name, _)| *name != TF32) {
         add_option(&mut options, name, value);
     }
     for flag in shlex::Shlex::new(&XLA_FLAGS) {
@@ -68,17 +75,33 @@ pub(super) fn overrides(
     options.into_iter().map(|(name, value)| (name, typed(value))).collect()
 }
 
+/// Tells the CUDA plugin where its tools are, unless the user has.
+pub(super) fn add_toolkit(overrides: &mut BTreeMap<String, Override>, folder: &Path) {
+    const NAME: &str = "xla_gpu_cuda_data_dir";
+    if let Some(folder) = folder.to_str().filter(|_| !XLA_FLAGS.contains(NAME)) {
+        overrides.entry(NAME.into()).or_insert(Override { flag: None, text: Some(folder.into()) });
+    }
+}
+
 fn our_options(device: &Device, program: &Program) -> XlaOptions {
     let mut options = XlaOptions::new();
     if device.is_cpu() {
         // With this on, `max` and `min` lose NaNs, against the StableHLO specification.
         add_option(&mut options, "xla_cpu_enable_fast_min_max", "false");
     }
+    if device.client().is_cuda() {
+        // With this on, `f32` to `bf16` and back rounds nothing.
+        add_option(&mut options, "xla_allow_excess_precision", "false");
+    }
+    if device.client().is_cuda() && program.text().is_some_and(has_row_times_columns) {
+        // It makes a sum of such a product, and may write all the terms to memory first.
+        add_option(&mut options, DISABLED_PASSES, "dot-strength-reduction");
+    }
     if device.is_cpu() && device.plugin().api_version() <= (0, 81) {
         // In the pinned CPU plugin, this pass scrambles the elements of transposed constants.
         add_option(&mut options, DISABLED_PASSES, "reshape-mover");
     }
-    if device.is_cpu() && !program.is_traced() && program.mentions("while") {
+    if !program.is_traced() && program.mentions("while") {
         // It miscounts some loops with a stride, such as that from -5 to 0 by 2.
         add_option(&mut options, DISABLED_PASSES, "while-loop-trip-count-annotator");
     }
@@ -86,7 +109,7 @@ fn our_options(device: &Device, program: &Program) -> XlaOptions {
 }
 
 /// The plugin itself reads numbers and the names of choices from text.
-fn typed(value: String) -> Override {
+pub(super) fn typed(value: String) -> Override {
     match value.parse() {
         Ok(flag) => Override { flag: Some(flag), text: None },
         Err(_) => Override { flag: None, text: Some(value) },

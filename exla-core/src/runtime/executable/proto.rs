@@ -116,7 +116,20 @@ pub struct Instruction {
     pub called: Vec<i64>,
     #[prost(bytes = "vec", tag = "43")]
     pub backend_config: Vec<u8>,
+    #[prost(message, optional, tag = "51")]
+    pub precisions: Option<Precisions>,
 }
+
+/// Zero is the default in both.
+#[derive(Clone, PartialEq, Message)]
+pub struct Precisions {
+    #[prost(int32, repeated, tag = "1")]
+    pub of_operands: Vec<i32>,
+    #[prost(int32, tag = "2")]
+    pub algorithm: i32,
+}
+
+pub const HIGHEST: i32 = 2;
 
 /// The numbers of the fields that a mend replaces.
 pub mod field {
@@ -126,6 +139,7 @@ pub mod field {
     pub const INSTRUCTIONS: u32 = 2;
     pub const WINDOW: u32 = 15;
     pub const OPERANDS: u32 = 36;
+    pub const PRECISIONS: u32 = 51;
 }
 
 #[derive(Clone, PartialEq, Message)]

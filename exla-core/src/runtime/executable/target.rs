@@ -1,6 +1,8 @@
 //! Everything besides the program that decides what code the compiler makes.
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use prost::Message;
@@ -37,6 +39,12 @@ pub struct Target {
     /// Which of the compiler's faults were mended on the way. It grows with each new one.
     #[serde(default)]
     pub revision: u32,
+    /// On CUDA, the versions of `cublas`, `cudnn` and `ptxas`, as far as they were found.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub libraries: BTreeMap<String, String>,
+    /// Whether a GPU may round the factors of `f32` products.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub tf32: bool,
 }
 
 /// The devices that a program runs on, and the options that say so to the compiler.
@@ -84,25 +92,51 @@ impl Placement {
         };
         let overrides = options::overrides(first, program, xla_options);
         let kernels = kernel::for_program(first, program);
-        let options = proto::CompileOptions { build: Some(build), overrides }.encode_to_vec();
+        let mut options = proto::CompileOptions { build: Some(build), overrides };
+        let toolkit = client.is_cuda().then(|| client.plugin.toolkit());
         let target = Target {
             plugin: client.plugin.fingerprint().into(),
             platform: format!("{} ({})", client.platform, client.platform_version),
             hardware: if first.is_cpu() { HOST_CPU.clone() } else { first.kind().into() },
-            options: hex::encode(&options),
+            options: hex::encode(options.encode_to_vec()),
             xla_flags: XLA_FLAGS.clone(),
             kernels: kernels.iter().map(|kernel| kernel.name().into()).collect(),
             revision: REVISION,
+            tf32: !first.is_cpu() && options::allows_tf32(xla_options),
+            libraries: toolkit.map(|toolkit| toolkit.versions.clone()).unwrap_or_default(),
         };
+        // The folder differs between machines that can share code, so it stays out of the target.
+        if let Some(folder) = toolkit.and_then(|toolkit| toolkit.folder.as_deref()) {
+            options::add_toolkit(&mut options.overrides, folder);
+        }
+        let options = options.encode_to_vec();
         Ok(Self { devices, options, xla_options: xla_options.clone(), kernels, target })
     }
 
     /// The options for HLO that has been through XLA's passes already.
     pub fn options_without_passes(&self) -> Vec<u8> {
-        let mut options =
-            proto::CompileOptions::decode(&self.options[..]).expect("our own message");
+        let mut options = self.decoded_options();
         options.build.iter_mut().for_each(|build| build.run_backend_only = true);
         options.encode_to_vec()
+    }
+
+    /// The options with which XLA also saves the program in a folder, as it is before the passes.
+    pub fn options_saving_hlo(&self, folder: &Path) -> Vec<u8> {
+        let mut options = self.decoded_options();
+        let saving = [
+            ("xla_dump_to", &*folder.to_string_lossy()),
+            ("xla_dump_hlo_as_proto", "true"),
+            ("xla_dump_hlo_module_re", ".*"),
+            ("xla_dump_compress_protos", "false"),
+        ];
+        options
+            .overrides
+            .extend(saving.map(|(name, value)| (name.into(), options::typed(value.into()))));
+        options.encode_to_vec()
+    }
+
+    fn decoded_options(&self) -> proto::CompileOptions {
+        proto::CompileOptions::decode(&self.options[..]).expect("our own message")
     }
 
     /// The key of a program in every cache.

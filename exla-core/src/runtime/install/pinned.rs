@@ -26,7 +26,7 @@ pub enum Pinned {
 struct Wheel {
     name: &'static str,
     /// What pip is asked for. For CUDA, this brings in the plugin's wheel and NVIDIA's.
-    requirement: &'static str,
+    requirements: &'static [&'static str],
     folder: &'static str,
     library: &'static str,
     /// Of the wheel that holds the library, by CPU architecture.
@@ -35,7 +35,7 @@ struct Wheel {
 
 const CPU: Wheel = Wheel {
     name: "cpu",
-    requirement: "xla-cpu-pjrt==0.0.1",
+    requirements: &["xla-cpu-pjrt==0.0.1"],
     folder: "xla_cpu_pjrt-0.0.1",
     library: "xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so",
     sha256: &[
@@ -46,7 +46,12 @@ const CPU: Wheel = Wheel {
 
 const CUDA: Wheel = Wheel {
     name: "cuda",
-    requirement: "jax-cuda13-plugin[with-cuda]==0.11.2",
+    // The last two are the compiler's own parts, in the versions that exla is checked with.
+    requirements: &[
+        "jax-cuda13-plugin[with-cuda]==0.11.2",
+        "nvidia-cuda-nvcc==13.0.88",
+        "nvidia-nvvm==13.0.88",
+    ],
     folder: "jax_cuda13_pjrt-0.11.2",
     library: cuda::LIBRARY,
     sha256: &[("x86_64", "e5ff589d43064913bb74027682d89639c7ea48f9f81c2bae6fc75117e913f93e")],
@@ -63,13 +68,18 @@ impl Pinned {
 
     /// The plugin's library, if it is installed.
     pub fn installed(self) -> Option<PathBuf> {
+        // A link to a JAX outlives an upgrade of that JAX.
+        let folder = plugins_folder().ok()?.join(self.wheel().folder);
+        if self == Self::Cuda && cuda::other_version(&folder).is_some() {
+            return None;
+        }
         Some(self.library().ok()?).filter(|library| library.is_file())
     }
 
     /// Installs the plugin unless it is there and whole, and returns the path of its library.
     ///
     /// With no `wheels`, pip downloads them, unless `EXLA_OFFLINE` is set. CUDA is linked to from
-    /// an installed JAX if there is one. Any number of processes may do this at once.
+    /// an installed JAX of the pinned version, if there is one. Any number of processes may do this at once.
     pub fn install(self, wheels: &[PathBuf]) -> Result<PathBuf> {
         match self.intact() {
             Some(library) if wheels.is_empty() => Ok(library),
@@ -129,7 +139,7 @@ impl Pinned {
         let mut wheels = wheels.to_vec();
         if wheels.is_empty() {
             if self == Self::Cuda
-                && let Some(packages) = cuda::find_in_jax()
+                && let Some(packages) = cuda::pinned_in_jax()
             {
                 std::os::unix::fs::symlink(packages, &staged)?;
                 return Ok(staged);
@@ -145,6 +155,11 @@ impl Pinned {
 }
 
 impl Wheel {
+    /// For a user who must download it elsewhere.
+    fn download_command(&self) -> String {
+        format!("pip download '{}'", self.requirements.join("' '"))
+    }
+
     fn pinned_sha256(&self) -> Result<&'static str> {
         let os = std::env::consts::OS;
         let arch = std::env::consts::ARCH;
@@ -170,10 +185,10 @@ impl Wheel {
             let found = sha256_of(wheel).map_err(|error| Error::from(error).in_file(wheel))?;
             if found != pinned {
                 invalid!(
-                    "{} is not the pinned wheel {}: its SHA-256 is {found}, not {pinned}; get it with `pip download '{}'` on Linux for {}",
+                    "{} is not the pinned wheel {}: its SHA-256 is {found}, not {pinned}; get it with `{}` on Linux for {}",
                     wheel.display(),
                     self.folder,
-                    self.requirement,
+                    self.download_command(),
                     std::env::consts::ARCH
                 );
             }
@@ -184,8 +199,9 @@ impl Wheel {
     fn download(&self, folder: &Path) -> Result<Vec<PathBuf>> {
         self.pinned_sha256()?;
         let by_hand = format!(
-            "run `pip download '{}'` where pip works, then `exla plugin install {} --wheel FILE` here",
-            self.requirement, self.name
+            "run `{}` where pip works, then `exla plugin install {} --wheel FILE` here",
+            self.download_command(),
+            self.name
         );
         if std::env::var_os("EXLA_OFFLINE").is_some_and(|value| !value.is_empty() && value != "0") {
             invalid!("EXLA_OFFLINE forbids the download; {by_hand}");
@@ -214,7 +230,7 @@ impl Wheel {
             invalid!("pip was not found; install Python's pip or uv, or {by_hand}");
         };
 
-        tracing::info!(target: "exla::notice", "downloading the {} plugin ({}) with pip", self.name, self.requirement);
+        tracing::info!(target: "exla::notice", "downloading the {} plugin ({}) with pip", self.name, self.requirements[0]);
         let _span = tracing::info_span!("download").entered();
         // The libraries need no Python, so the version that runs pip must not decide.
         let platforms =
@@ -231,7 +247,8 @@ impl Wheel {
                 "--python-version=3.12",
             ])
             .args(platforms)
-            .args([self.requirement, "--dest"])
+            .args(self.requirements)
+            .arg("--dest")
             .arg(folder)
             .output()?;
         if !output.status.success() {

@@ -4,20 +4,21 @@
 //! may give them anything, which is why they check their tensors.
 
 use exla_kernels::{
-    AttentionShape, Cache, Instructions, Layout, Place, ProductShape, Weights, argmax, attend,
-    attend_rows, multiply, multiply_bf16,
+    AttentionShape, Cache, Instructions, Layout, Place, ProductShape, Weights, add_bias, argmax,
+    attend, attend_rows, multiply_and_add, multiply_bf16,
 };
 pub use exla_kernels::{BLOCK, quantize_row};
 
+use super::layers::{ATTEND_ALL, DENSE, GELU, LAYER_NORM};
 use super::{Kernel, KernelCall, blocks};
 use crate::data::{BoxError, ElementType, TensorView, TensorViewMut};
 
 /// `(x, weights, scales?) -> y`, with `x` as `[batch.., rows, in]` in `f32` or `bf16`, the weights
 /// as `[batch.., out, in]`, and `y` in `f32`.
-pub static LINEAR: Kernel = Kernel::new("exla.linear", |call| product(call, Layout::OutIn));
+pub static LINEAR: Kernel = Kernel::new("exla.linear", |call| product(call, Layout::OutIn, &[]));
 
 /// `(x, weights) -> y`, with the weights as `[batch.., in, out]`.
-pub static MATMUL: Kernel = Kernel::new("exla.matmul", |call| product(call, Layout::InOut));
+pub static MATMUL: Kernel = Kernel::new("exla.matmul", |call| product(call, Layout::InOut, &[]));
 
 /// `(cached keys, cached values, queries, keys, values, position) -> (cached keys, cached values, y)`.
 pub static ATTEND: Kernel = Kernel::new("exla.attend", attention).in_place(2);
@@ -42,14 +43,20 @@ pub static COS_SIN: Kernel = Kernel::new("exla.cos_sin", cos_sin);
 pub static ARGMAX: Kernel = Kernel::new("exla.argmax", positions_of_largest);
 
 pub(super) fn named(name: &str) -> Option<&'static Kernel> {
-    let all =
+    let traced =
         [&LINEAR, &MATMUL, &ATTEND, &ATTEND_ROWS, &READ_BLOCKS, &WRITE_BLOCKS, &COS_SIN, &ARGMAX];
-    all.into_iter().find(|kernel| kernel.name == name)
+    let exported = [&DENSE, &GELU, &LAYER_NORM, &ATTEND_ALL];
+    traced.into_iter().chain(exported).find(|kernel| kernel.name == name)
 }
 
 pub(super) const MISFIT: &str = "its tensors do not fit each other";
 
-fn product(call: KernelCall<'_, '_>, layout: Layout) -> Result<(), BoxError> {
+/// `bias` is empty, or as long as a row of the result.
+pub(super) fn product(
+    call: KernelCall<'_, '_>,
+    layout: Layout,
+    bias: &[f32],
+) -> Result<(), BoxError> {
     let ([x, weights, scales @ ..], [y]) = (call.operands, call.results) else {
         return Err(MISFIT.into());
     };
@@ -61,9 +68,11 @@ fn product(call: KernelCall<'_, '_>, layout: Layout) -> Result<(), BoxError> {
     let weights = stored(*weights, scales)?;
     let y = y.as_mut_slice()?;
     let best = Instructions::best();
-    match x.spec().element() {
-        ElementType::Bf16 => multiply_bf16(x.as_slice()?, weights, y, shape, best, call.threads),
-        _ => multiply(x.as_slice()?, weights, y, shape, best, call.threads),
+    if x.spec().element() == ElementType::Bf16 {
+        multiply_bf16(x.as_slice()?, weights, y, shape, best, call.threads);
+        add_bias(y, bias, call.threads);
+    } else {
+        multiply_and_add(x.as_slice()?, weights, bias, y, shape, best, call.threads);
     }
     Ok(())
 }

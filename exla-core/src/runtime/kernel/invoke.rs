@@ -23,6 +23,8 @@ pub(crate) struct KernelRun<'a> {
     /// Other devices would wait for this one in a collective, and the plugin would then abort the
     /// process. So after a failure the results are zeros, and the run goes on to its end.
     pub has_other_devices: bool,
+    /// Who must then hear of it.
+    pub host: Option<&'a dyn Handler>,
     pub failure: OnceLock<Error>,
 }
 
@@ -39,9 +41,12 @@ type KernelTensors = SmallVec<[KernelTensor; 6]>;
 impl Handler for KernelRun<'_> {
     fn call(&self, frame: &CallFrame<'_>) -> Result<(), Abort> {
         let Err(error) = self.invoke(frame) else { return Ok(()) };
-        self.failure.get_or_init(|| error);
+        let failure = self.failure.get_or_init(|| error);
         if !self.has_other_devices {
             return Err(Abort);
+        }
+        if let Some(host) = self.host {
+            host.note_made_up_results(failure);
         }
         for result in frame.results().filter(|result| result.byte_size() > 0) {
             // SAFETY: a result is host memory of this size, which the call may write.

@@ -7,6 +7,7 @@
 mod blocks;
 pub mod builtin;
 mod invoke;
+mod layers;
 mod substitute;
 
 use std::collections::BTreeMap;
@@ -91,6 +92,10 @@ impl Kernel {
             invalid!("another kernel has the name {name:?}; keep each kernel in one `static`");
         }
         Ok(())
+    }
+
+    pub(crate) fn is_built_in(&self) -> bool {
+        self.name.starts_with(RESERVED_PREFIX)
     }
 
     fn named(name: &str) -> Option<&'static Self> {

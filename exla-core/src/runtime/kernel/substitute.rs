@@ -10,8 +10,7 @@ use crate::runtime::device::Device;
 
 /// The kernels that can stand in for the program's definitions on this device, sorted by name.
 pub(crate) fn for_program(device: &Device, program: &Program) -> Vec<&'static Kernel> {
-    // The partitioner can split a definition over a mesh, but not a custom call.
-    if !device.connection.uses_kernels || program.partitions() > 1 {
+    if !device.connection.uses_kernels {
         return Vec::new();
     }
     let definitions = program.definitions().iter();

@@ -67,7 +67,11 @@ fn execute(device: &Device, job: Box<dyn Job>, handles: Vec<Handle>) -> Result<R
         job.executable().donate_what_is_unshared(&mut arguments, 0);
         job.run_job(arguments)
     };
-    // The job's closures are dropped in there, and a destructor may panic.
+    without_panic(run)
+}
+
+/// A job's closures are dropped when it has run, and a destructor may panic.
+pub(super) fn without_panic<T>(run: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| {
         let callback = "a callback's destructor".into();
         Err(Error::Panicked { callback, message: panic_text(panic) })

@@ -2,10 +2,12 @@
 
 #![allow(clippy::result_large_err, reason = "a refused message comes back whole")]
 
+pub(crate) mod call;
 mod handle;
 pub(crate) mod job;
 mod ledger;
 mod message;
+pub(crate) mod pending;
 mod queue;
 
 use std::any::Any;
@@ -181,8 +183,13 @@ impl Server {
         ensure_may_wait("wait for the compute server")?;
         self.device().ensure_not_forked("wait for the compute server")?;
         let (reply, answer) = oneshot::channel();
-        // The send fails only if the future was dropped, and then nobody wants the answer.
-        self.call(move || drop(reply.send(question()))).await?;
+        let respond = move || {
+            // If the future was dropped, nobody wants the answer.
+            if !reply.is_closed() {
+                drop(reply.send(question()));
+            }
+        };
+        self.call(respond).await?;
         answer
             .await
             .unwrap_or_else(|_| Err(Error::Invalid("the compute server has panicked".into())))

@@ -35,6 +35,13 @@ impl DeviceLock {
         DeviceGuard(self)
     }
 
+    /// Takes it only if nobody holds it or waits for it.
+    pub fn try_acquire(&self) -> Option<DeviceGuard<'_>> {
+        let ticket = self.serving.load(SeqCst);
+        self.next_ticket.compare_exchange(ticket, ticket.wrapping_add(1), SeqCst, SeqCst).ok()?;
+        Some(DeviceGuard(self))
+    }
+
     /// For the holder: whether anyone waits behind it.
     #[inline]
     pub fn is_wanted(&self) -> bool {
@@ -43,7 +50,10 @@ impl DeviceLock {
 
     /// Notifies `signal` whenever someone starts to wait, for a holder that sleeps on it.
     pub fn notify_when_wanted(&self, signal: Arc<Signal>) {
-        self.watchers.lock().push(signal);
+        let mut watchers = self.watchers.lock();
+        if !watchers.iter().any(|known| Arc::ptr_eq(known, &signal)) {
+            watchers.push(signal);
+        }
     }
 
     /// Turns ordinary runs away with this reason, or with `None` lets them in again.

@@ -55,6 +55,22 @@ fn a_task_hears_of_two_notifiers() {
 }
 
 #[test]
+fn one_who_only_tries_gets_the_device_alone_or_not_at_all() {
+    fn use_device((lock, uses): &(DeviceLock, UnsafeCell<usize>)) {
+        let _guard = lock.try_acquire().unwrap_or_else(|| lock.acquire());
+        // SAFETY: loom fails the model if the lock lets two threads in here.
+        uses.with_mut(|uses| unsafe { *uses += 1 });
+    }
+    loom::model(|| {
+        let device = Arc::default();
+        let other = spawn(&device, use_device);
+        use_device(&device);
+        other.join().unwrap();
+        assert!(device.0.try_acquire().is_some());
+    });
+}
+
+#[test]
 fn the_device_has_one_holder_at_a_time_and_everyone_gets_it() {
     fn use_device((lock, uses): &(DeviceLock, UnsafeCell<usize>)) {
         let _guard = lock.acquire();

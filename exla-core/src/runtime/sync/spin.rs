@@ -13,6 +13,7 @@ static SEVERAL_CORES: LazyLock<bool> =
 pub struct Spinner {
     limit: Duration,
     adaptive: bool,
+    gives_way: bool,
     misses: u32,
     skips: u32,
 }
@@ -21,14 +22,19 @@ impl Default for Spinner {
     /// The limit outlasts a sleeping peer's wake-up, or two sleepers would never spin again.
     fn default() -> Self {
         let limit = if *SEVERAL_CORES { Duration::from_micros(50) } else { Duration::ZERO };
-        Self { limit, adaptive: true, misses: 0, skips: 0 }
+        Self { limit, adaptive: true, gives_way: false, misses: 0, skips: 0 }
     }
 }
 
 impl Spinner {
     /// Spins for this long every time.
     pub fn fixed(limit: Duration) -> Self {
-        Self { limit, adaptive: false, misses: 0, skips: 0 }
+        Self { limit, adaptive: false, gives_way: false, misses: 0, skips: 0 }
+    }
+
+    /// For threads that may outnumber the cores: between two looks, it lets any other thread run.
+    pub fn giving_way() -> Self {
+        Self { gives_way: true, ..Self::fixed(Duration::from_micros(200)) }
     }
 
     /// Whether `ready` came to hold within the limit, and before the deadline.
@@ -45,8 +51,12 @@ impl Spinner {
         }
         let mut start = None;
         loop {
-            for _ in 0..POLLS_PER_CLOCK_READ {
-                std::hint::spin_loop();
+            for _ in 0..if self.gives_way { 1 } else { POLLS_PER_CLOCK_READ } {
+                if self.gives_way {
+                    std::thread::yield_now()
+                } else {
+                    std::hint::spin_loop()
+                }
                 if ready() {
                     self.misses = 0;
                     return true;

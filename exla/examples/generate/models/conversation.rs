@@ -108,7 +108,8 @@ pub struct Conversations<M> {
     prefill: Arc<Prefill<M>>,
 }
 
-fn prefill<M: Decoder>(client: &Client) -> Arc<Prefill<M>> {
+/// Reads a piece of a prompt into a conversation's state.
+pub fn prefill<M: Decoder>(client: &Client) -> Arc<Prefill<M>> {
     Arc::new(client.jit(|([tokens, position, count], state, model): ([Expr; 3], _, M)| {
         State { position, ..state }.advance(&model, tokens, count)
     }))

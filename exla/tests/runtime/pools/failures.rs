@@ -7,7 +7,7 @@ use exla::prelude::*;
 
 use super::{slots, sums};
 use crate::common::programs::*;
-use crate::common::{assert_error, each_cpu_plugin, each_plugin};
+use crate::common::{assert_error, each_plain_cpu, each_plugin};
 
 #[test]
 fn a_failed_hook_gives_its_stream_the_accumulator_back() {
@@ -103,7 +103,7 @@ fn a_stream_that_is_dropped_in_its_step_disturbs_nobody() {
 #[test]
 fn a_run_that_breaks_off_fails_every_stream_with_its_cause() {
     static BROKEN: Kernel = Kernel::new("pools.broken", |_| Err("on purpose".into()));
-    each_cpu_plugin(|client| {
+    each_plain_cpu(|client| {
         // On shared values, a kernel is called as it is.
         let step =
             |x: Expr, total: Expr, by: Expr| sum(x * call_kernel(&BROKEN, by, |by| by), total);

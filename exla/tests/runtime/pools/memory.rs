@@ -1,13 +1,13 @@
 //! Large accumulators are used where they lie, and give the same results there.
 
 use exla::prelude::*;
-use exla::{DiskCache, MemoryPlan, Plugin, bf16};
+use exla::{DiskCache, MemoryPlan, bf16};
 use rand::prelude::*;
 
 use super::slots;
 use super::steps::{KINDS, Kind, LENGTH, State, WIDTH, first_state};
 use crate::common::programs::*;
-use crate::common::{Outcome, each_plugin};
+use crate::common::{Outcome, each_plain_cpu, each_plugin};
 
 const TABLE_BYTES: usize = LENGTH * WIDTH * 4;
 const SLOTS: usize = 4;
@@ -62,8 +62,9 @@ fn every_kind_of_step_gives_what_a_lone_stream_does() {
 
 #[test]
 fn so_it_does_without_kernels_as_on_a_gpu() -> Outcome {
+    let _turn = crate::common::share_the_gpu();
     let _watchdog = crate::common::watchdog(crate::common::patience());
-    let client = Client::builder(Plugin::cpu()?).kernels(false).build()?;
+    let client = Client::builder(crate::common::PLUGINS[0]).kernels(false).build()?;
     KINDS.iter().try_for_each(|kind| compare_with_lone_streams(&client, kind, 3))
 }
 
@@ -75,7 +76,7 @@ fn assert_works_in_place(kind: &Kind, plan: &MemoryPlan) {
 
 #[test]
 fn no_step_copies_an_accumulator() {
-    each_plugin(|client| {
+    each_plain_cpu(|client| {
         for kind in &KINDS {
             let plan = step_of(client, kind)?.pool((), slots(SLOTS))?.memory_plan()?;
             assert_works_in_place(kind, &plan);

@@ -9,7 +9,7 @@ use exla::{Deferred, Error, StreamOptions, block_on};
 
 use super::{slots, sums};
 use crate::common::programs::*;
-use crate::common::{assert_error, each_plugin};
+use crate::common::{assert_error, each_plugin, each_plugin_alone};
 
 #[test]
 fn a_full_pool_refuses_or_lets_wait_in_order() {
@@ -138,7 +138,7 @@ fn a_stream_outlives_its_pool_and_then_frees_everything() {
 
 #[test]
 fn a_pool_that_is_dropped_leaves_its_device_at_once() {
-    each_plugin(|client| {
+    each_plugin_alone(|client| {
         let pool = sums(client, slots(2))?;
         let alone = client.step(|x: Expr, total: Expr, ()| sum(x, total), s32(), s32(), ())?;
         alone.open(0, ())?.done()?;

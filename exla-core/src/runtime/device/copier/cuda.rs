@@ -1,110 +1,122 @@
-//! The five functions of NVIDIA's driver that transfers need, loaded at run time.
-//!
-//! They are called from handlers only, where XLA has made the device's context current.
+//! NVIDIA's driver, which cudarc loads at its first use. The plugin has loaded it by then.
 
-use std::ffi::{c_int, c_uint, c_void};
-use std::sync::OnceLock;
+use std::ptr::{null_mut, with_exposed_provenance_mut};
 
-use super::staging::{CudaStream, Driver};
+use cudarc::driver::sys::{self, CUresult};
+
+use super::driver::{CudaStream, Driver};
 use crate::data::{Error, Result};
+use crate::pjrt::ffi::CallFrame;
 
-const OUT_OF_MEMORY: c_int = 2;
-/// Pinned for every context, not only the current one.
-const PORTABLE: c_uint = 1;
-
-/// The real driver, which is loaded at its first use.
-pub(super) struct Cuda;
-
-struct EntryPoints {
-    host_alloc: unsafe extern "C" fn(*mut *mut c_void, usize, c_uint) -> c_int,
-    free_host: unsafe extern "C" fn(*mut c_void) -> c_int,
-    to_device: unsafe extern "C" fn(u64, *const c_void, usize, usize) -> c_int,
-    to_host: unsafe extern "C" fn(*mut c_void, u64, usize, usize) -> c_int,
-    synchronize: unsafe extern "C" fn(usize) -> c_int,
-    _library: libloading::Library,
+/// The driver, for one device.
+pub(super) struct Cuda {
+    /// The plugin's context for the device, from the first call to the host on. The client keeps it alive.
+    context: sys::CUcontext,
 }
 
-impl EntryPoints {
-    fn load() -> Result<&'static Self> {
-        static CUDA: OnceLock<Result<EntryPoints>> = OnceLock::new();
-        // SAFETY: the plugin has loaded this library already. The types are those of `cuda.h`, where
-        // a stream is pointer-sized, and the library is kept beside the pointers.
-        let open = || unsafe {
-            let library = libloading::Library::new("libcuda.so.1")?;
-            Ok::<_, libloading::Error>(Self {
-                host_alloc: *library.get(c"cuMemHostAlloc")?,
-                free_host: *library.get(c"cuMemFreeHost")?,
-                to_device: *library.get(c"cuMemcpyHtoDAsync_v2")?,
-                to_host: *library.get(c"cuMemcpyDtoHAsync_v2")?,
-                synchronize: *library.get(c"cuStreamSynchronize")?,
-                _library: library,
-            })
-        };
-        let explain = |error| {
-            Error::NoCuda(format!("the NVIDIA driver (libcuda.so.1) cannot be used: {error}"))
-        };
-        CUDA.get_or_init(|| open().map_err(explain)).as_ref().map_err(Error::clone)
+// SAFETY: a context may be made current on any thread.
+unsafe impl Send for Cuda {}
+
+impl Cuda {
+    pub fn new() -> Self {
+        Self { context: null_mut() }
+    }
+
+    /// The driver's functions need a current context, which only XLA's own threads have. Whatever
+    /// was current is put back, because XLA remembers it.
+    fn in_context(&self, operation: &'static str, call: impl FnOnce() -> CUresult) -> Result<()> {
+        // SAFETY: the context is live, and it is taken off this thread's stack again.
+        unsafe {
+            check(operation, sys::cuCtxPushCurrent_v2(self.context))?;
+            let outcome = check(operation, call());
+            outcome.and(check(operation, sys::cuCtxPopCurrent_v2(&mut null_mut())))
+        }
     }
 }
 
 impl Driver for Cuda {
-    fn allocate(&self, len: usize) -> Result<*mut u8> {
-        let mut memory = std::ptr::null_mut();
+    fn stream_of(&mut self, frame: &CallFrame<'_>) -> Result<CudaStream> {
+        let Some(stream) = frame.stream() else {
+            return Err(Error::Invalid("the plugin gave a handler no CUDA stream".into()));
+        };
+        if self.context.is_null() {
+            // SAFETY: the stream is the running program's.
+            let status = unsafe { sys::cuStreamGetCtx(stream.cast(), &raw mut self.context) };
+            check("find the GPU's context", status)?;
+        }
+        Ok(CudaStream(stream.expose_provenance()))
+    }
+
+    fn allocate(&mut self, len: usize) -> Result<*mut u8> {
+        let mut memory = null_mut();
         // SAFETY: the driver only writes the pointer.
-        check("allocate pinned host memory", unsafe {
-            (EntryPoints::load()?.host_alloc)(&raw mut memory, len, PORTABLE)
-        })?;
+        let allocate =
+            || unsafe { sys::cuMemHostAlloc(&raw mut memory, len, sys::CU_MEMHOSTALLOC_PORTABLE) };
+        self.in_context("allocate pinned host memory", allocate)?;
         Ok(memory.cast())
     }
 
-    unsafe fn free(&self, memory: *mut u8) {
-        if let Ok(driver) = EntryPoints::load() {
-            // SAFETY: the caller's duty. It fails only when the context, and so the memory, is gone.
-            unsafe { (driver.free_host)(memory.cast()) };
+    unsafe fn free(&mut self, memory: *mut u8) {
+        // SAFETY: the caller's duty is the same.
+        let free = || unsafe { sys::cuMemFreeHost(memory.cast()) };
+        if let Err(error) = self.in_context("free pinned host memory", free) {
+            tracing::warn!("{error}");
         }
     }
 
     unsafe fn to_device(
-        &self,
+        &mut self,
         stream: CudaStream,
         from: *const u8,
         to: *mut u8,
         len: usize,
     ) -> Result<()> {
         // SAFETY: the caller's duty is the same.
-        check("copy to the GPU", unsafe {
-            (EntryPoints::load()?.to_device)(to.addr() as u64, from.cast(), len, stream.0)
-        })
+        let copy = || unsafe {
+            sys::cuMemcpyHtoDAsync_v2(to.addr() as u64, from.cast(), len, raw(stream))
+        };
+        self.in_context("copy to the GPU", copy)
     }
 
     unsafe fn to_host(
-        &self,
+        &mut self,
         stream: CudaStream,
         from: *const u8,
         to: *mut u8,
         len: usize,
     ) -> Result<()> {
         // SAFETY: the caller's duty is the same.
-        check("copy from the GPU", unsafe {
-            (EntryPoints::load()?.to_host)(to.cast(), from.addr() as u64, len, stream.0)
-        })
+        let copy = || unsafe {
+            sys::cuMemcpyDtoHAsync_v2(to.cast(), from.addr() as u64, len, raw(stream))
+        };
+        self.in_context("copy from the GPU", copy)
     }
 
-    unsafe fn synchronize(&self, stream: CudaStream) -> Result<()> {
+    unsafe fn synchronize(&mut self, stream: CudaStream) -> Result<()> {
         // SAFETY: the caller's duty is the same.
-        check("wait for the GPU", unsafe { (EntryPoints::load()?.synchronize)(stream.0) })
+        self.in_context("wait for the GPU", || unsafe { sys::cuStreamSynchronize(raw(stream)) })
     }
 }
 
-fn check(operation: &'static str, status: c_int) -> Result<()> {
+fn raw(stream: CudaStream) -> sys::CUstream {
+    with_exposed_provenance_mut(stream.0)
+}
+
+fn check(operation: &'static str, status: CUresult) -> Result<()> {
     const INTERNAL: u32 = 13;
     match status {
-        0 => Ok(()),
-        OUT_OF_MEMORY => Err(Error::OutOfMemory(format!("cannot {operation}"))),
-        _ => Err(Error::Xla {
-            operation,
-            code: INTERNAL,
-            message: format!("the CUDA driver returned error {status}"),
-        }),
+        CUresult::CUDA_SUCCESS => Ok(()),
+        CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
+            Err(Error::OutOfMemory(format!("cannot {operation}")))
+        }
+        // cudarc tries that name before the driver's own.
+        CUresult::CUDA_ERROR_STUB_LIBRARY => Err(Error::NoCuda(
+            "`libcuda.so` is the toolkit's stub; take its `stubs` folder off LD_LIBRARY_PATH"
+                .into(),
+        )),
+        _ => {
+            let message = format!("the CUDA driver returned {status:?}");
+            Err(Error::Xla { operation, code: INTERNAL, message })
+        }
     }
 }

@@ -1,25 +1,30 @@
 //! Serves a running program when it calls out to Rust, and decides what a failure does to the run.
 //!
-//! A program calls out for three reasons:
+//! A program calls out for four reasons:
 //!
 //! - A *hook* is a named place that shows some tensors. The user may give a closure, its *callback*.
 //! - A *host call* is a hook that waits for tensors in return, so it must have a callback.
 //! - A *lazy argument* is one that the program fetches only when it needs it.
+//! - A *message* holds collective operations between processes.
 //!
 //! This runs on whichever thread XLA calls from. With several devices, that is several at once.
+
+mod for_all;
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
 use exla_core::container::{Flat, Structure};
 use exla_core::internal::methods::*;
-use exla_core::internal::{Abort, ArgumentList, CallFrame, Site, invalid, run_callback};
+use exla_core::internal::{Abort, ArgumentList, CallFrame, HookSite, Site, invalid, run_callback};
 use exla_core::{Error, Executable, Result, Typespec};
 use smallvec::SmallVec;
 
+use self::for_all::number_among_processes;
 use crate::background::{BackgroundCall, Backlog};
-use crate::exchange::Exchange;
+use crate::exchange::{Answer, Exchange};
 use crate::hooks::{Closure, HooksInternals, InlineFn, unanswered};
+use crate::once::OnceForAll;
 use crate::together::Together;
 use crate::{HookCall, Hooks};
 
@@ -34,7 +39,12 @@ pub struct Router<'a> {
     backlog: Option<Arc<Backlog>>,
     /// Keeps one device from running far ahead of the others after a slow callback.
     together: Together,
+    once: OnceForAll,
+    /// Tells this run's messages from those of others.
+    number: u64,
     is_cut_off: AtomicBool,
+    /// The program has gone on with zeros in place of an answer.
+    has_made_up: AtomicBool,
 }
 
 /// What a failed callback does to the running program. The caller gets its error either way.
@@ -72,6 +82,7 @@ impl<'a> Router<'a> {
                 return Err(unanswered(&site.name));
             }
         }
+        let number = number_among_processes(executable)?;
         let failure = Arc::<OnceLock<Error>>::default();
         let new_backlog = || Backlog::new(executable.device(), failure.clone());
         Ok(Self {
@@ -81,7 +92,10 @@ impl<'a> Router<'a> {
             on_failure,
             failure,
             together: Together::default(),
+            once: OnceForAll::default(),
+            number,
             is_cut_off: false.into(),
+            has_made_up: false.into(),
         })
     }
 
@@ -111,6 +125,8 @@ impl<'a> Router<'a> {
         let _attendance = has_several_devices.then(|| self.together.enter());
 
         let outcome = match site {
+            Some(Site::Processes(message)) => self.serve_message(&exchange, message),
+            Some(Site::Hook(hook)) if hook.whole => self.serve_whole(&exchange, hook),
             _ if self.is_cut_off() => exchange.answer_zeros(),
             Some(site) => self.serve_site(&exchange, site, arguments),
             // No zeros can be written in an unknown type, so this ends the run in any case.
@@ -143,6 +159,19 @@ impl<'a> Router<'a> {
         self.is_cut_off.load(SeqCst)
     }
 
+    /// Whether any result may rest on zeros that stood in for an answer or for a kernel's results.
+    #[inline]
+    pub fn has_made_up(&self) -> bool {
+        self.has_made_up.load(SeqCst)
+    }
+
+    /// Records a failure after which the program goes on with zeros.
+    #[cold]
+    pub fn make_up(&self, cause: Error) {
+        self.has_made_up.store(true, SeqCst);
+        self.fail(cause);
+    }
+
     /// The first failure so far.
     #[inline]
     pub fn failure(&self) -> Option<&Error> {
@@ -172,17 +201,22 @@ impl<'a> Router<'a> {
     ) -> Result<()> {
         match site {
             Site::Hook(hook) => {
-                let payload = Payload {
-                    name: hook.name.as_bytes(),
-                    structure: &hook.payload.structure,
-                    specs: &hook.payload.leaves,
-                };
-                self.call_hook(exchange, payload)
+                let answer = self.call_hook(exchange, hook.into(), self.caller(exchange))?;
+                exchange.write_results(&answer)
             }
+            Site::Processes(message) => self.serve_message(exchange, message),
             Site::Argument(index) => self.send_argument(exchange, *index, arguments),
             // Only streams add other sites, and a stream serves its own before it comes here.
             Site::Other(_) => invalid!("this executable is a stream's loop; open it as a stream"),
         }
+    }
+
+    /// The devices are listed replica by replica, with one for each partition of a replica.
+    #[inline]
+    fn caller(&self, exchange: &Exchange<'_>) -> HookCall {
+        let partitions = self.executable.program().partitions();
+        let index = exchange.device_index;
+        HookCall { replica: index / partitions, partition: index % partitions }
     }
 
     /// An exported program records no nesting, so its payload is a flat list.
@@ -191,19 +225,22 @@ impl<'a> Router<'a> {
             invalid!("a call to the host has neither a `name` nor an entry in the flag table");
         };
         let specs: SmallVec<[_; 2]> = frame.operands().map(|operand| operand.spec()).collect();
-        self.call_hook(exchange, Payload { name, structure: &Structure::default(), specs: &specs })
+        let payload = Payload { name, structure: &Structure::default(), specs: &specs };
+        exchange.write_results(&self.call_hook(exchange, payload, self.caller(exchange))?)
     }
 
     #[inline]
-    fn call_hook(&self, exchange: &Exchange<'_>, payload: Payload<'_>) -> Result<()> {
+    fn call_hook(
+        &self,
+        exchange: &Exchange<'_>,
+        payload: Payload<'_>,
+        call: HookCall,
+    ) -> Result<Answer> {
         let needs_answer = exchange.needs_answer();
         // After a failure, only what the program cannot go on without is still called.
         if !needs_answer && self.failure().is_some() {
-            return Ok(());
+            return Ok(Answer::new());
         }
-        // The devices are listed replica by replica, with one for each partition of a replica.
-        let call =
-            HookCall { replica: exchange.device_index / self.executable.program().partitions() };
         match self.hooks.get(payload.name) {
             Some((name, Closure::Inline(closure) | Closure::HostCall(closure))) => {
                 call_inline(exchange, name, &**closure, payload, call)
@@ -219,9 +256,9 @@ impl<'a> Router<'a> {
                     call,
                     backlog,
                 };
-                queued.submit()
+                queued.submit().map(|()| Answer::new())
             }
-            None => Ok(()),
+            None => Ok(Answer::new()),
         }
     }
 
@@ -231,7 +268,8 @@ impl<'a> Router<'a> {
         index: usize,
         arguments: &[ArgumentList],
     ) -> Result<()> {
-        let list = arguments.get(exchange.device_index);
+        // One list may serve all the devices.
+        let list = arguments.get(exchange.device_index).or(arguments.first());
         let Some(argument) = list.and_then(|list| list.get(index)) else {
             invalid!("the program asks for argument {index}, which this run does not have");
         };
@@ -242,6 +280,9 @@ impl<'a> Router<'a> {
 
     #[cold]
     fn after_failure(&self, exchange: &Exchange<'_>, error: Error) -> Result<(), Abort> {
+        if self.on_failure == OnFailure::FinishRun && exchange.needs_answer() {
+            self.has_made_up.store(true, SeqCst);
+        }
         self.fail(error);
         match self.on_failure {
             OnFailure::Abort => Err(Abort),
@@ -257,7 +298,7 @@ impl<'a> Router<'a> {
     }
 }
 
-/// Calls a closure while the program waits, and gives the program its answer.
+/// Calls a closure while the program waits, and gives its answer.
 #[inline]
 fn call_inline(
     exchange: &Exchange<'_>,
@@ -265,18 +306,26 @@ fn call_inline(
     closure: &InlineFn<'_>,
     payload: Payload<'_>,
     call: HookCall,
-) -> Result<()> {
+) -> Result<Answer> {
     let kind = if exchange.needs_answer() { "host call" } else { "hook" };
     let what = || format!("the {kind} {name:?}");
     let mut answer = ArgumentList::new();
     exchange.show_operands(payload.specs, |views| {
         run_callback(what, || closure(payload.structure, views, call, &mut answer))
     })?;
-    // An answer that nobody asked for is an error too, which `answer` reports.
+    // An answer that nobody asked for is an error too, which `checked` reports.
     if exchange.needs_answer() || !answer.is_empty() {
-        exchange.answer(&answer, &what)?;
+        return exchange.checked(&answer, &what);
     }
-    Ok(())
+    Ok(Answer::new())
+}
+
+impl<'a> From<&'a HookSite> for Payload<'a> {
+    #[inline]
+    fn from(hook: &'a HookSite) -> Self {
+        let Flat { leaves, structure, .. } = &hook.payload;
+        Self { name: hook.name.as_bytes(), structure, specs: leaves }
+    }
 }
 
 fn unknown_types() -> Error {

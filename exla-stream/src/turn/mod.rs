@@ -5,25 +5,32 @@
 //! The loop waits in one place only: between steps, where it asks whether to take another. Told to
 //! stop, it returns the accumulator as buffers. The next turn donates them, which copies nothing.
 
+mod in_team;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
 use exla_core::internal::methods::*;
-use exla_core::internal::{Abort, CallFrame, Handler, RunFailure, Spinner, Storage, leave_core};
-use exla_core::{Error, Result};
+use exla_core::internal::{Abort, CallFrame, Handler, RunFailure, Spinner, leave_core};
+use exla_core::{Error, Executable, Result};
+use smallvec::SmallVec;
 
 use crate::device_streams::{IDLE_STAY, Queued, Runner, Start};
 use crate::outbox::Outbox;
 use crate::port::Port;
 use crate::resident::Resident;
 use crate::ring::{Packet, Stepper, release_large};
+use crate::sites::answer;
+use crate::team::Team;
 
 /// The loop's own state.
 pub(crate) struct Loop {
     stepper: Stepper,
     pub spinner: Spinner,
     outbox: Outbox,
+    /// With several devices: the outputs of each replica, until all have ended the step.
+    of_replicas: Vec<(Outbox, Packet)>,
     /// A step has begun, and its output is not published yet.
     in_step: bool,
     has_stepped: bool,
@@ -32,8 +39,12 @@ pub(crate) struct Loop {
 }
 
 impl Loop {
-    pub fn new(stepper: Stepper, port: &Port) -> Self {
+    pub fn new(stepper: Stepper, port: &Port, executable: &Executable) -> Self {
+        let replicas = executable.program().replicas();
+        let outputs_each = port.signature.outputs.len() / replicas;
+        let staged = if executable.devices().len() > 1 { replicas } else { 0 };
         Self {
+            of_replicas: (0..staged).map(|_| (Outbox::new(outputs_each), Packet::new())).collect(),
             stepper,
             spinner: port.spinner.clone(),
             outbox: Outbox::new(port.signature.outputs.len()),
@@ -70,12 +81,14 @@ impl Resident {
     }
 
     fn take_turn(&self, runner: Runner) {
-        let _guard = self.port.device.lock().acquire();
+        let _guards: SmallVec<[_; 1]> =
+            self.executable.locks().map(|lock| lock.acquire()).collect();
         self.running.store(true, SeqCst);
         // The owner halts and then waits for `running`; we set that and then look, so one sees the other.
         if !self.port.halted.load(SeqCst) {
             let run_failure = self.launch(runner).err();
-            let kept_accumulator = run_failure.as_ref().is_none_or(|failure| !failure.started);
+            let kept_accumulator = run_failure.as_ref().is_none_or(|failure| !failure.started)
+                && !self.port.router.has_made_up();
             // A callback's own error says more than the plugin's report of it.
             let cause = self.port.router.failure().cloned().or(run_failure.map(Error::from));
             if let Some(cause) = cause {
@@ -90,6 +103,7 @@ impl Resident {
         looping.has_stepped = false;
         looping.slice_began = (runner == Runner::Worker).then(Instant::now);
         drop(looping);
+        self.team.iter().for_each(Team::begin_turn);
 
         let mut arguments = self.arguments.lock();
         let state_length = self.executable.signature().results.len();
@@ -112,7 +126,8 @@ impl Resident {
     fn go_on(&self, looping: &mut Loop) -> bool {
         self.publish(looping);
         let Self { port, device_streams, .. } = self;
-        let others_wait = || device_streams.others_wait(&port.device);
+        let others_wait =
+            || device_streams.others_wait(&port.device) || self.is_another_device_wanted();
         let must_stop = || port.halted.load(SeqCst) || port.router.failure().is_some();
         let mut overstays = looping.has_stepped;
         if let Some(slice_began) = looping.slice_began {
@@ -131,6 +146,11 @@ impl Resident {
         looping.in_step
     }
 
+    #[inline]
+    fn is_another_device_wanted(&self) -> bool {
+        self.team.is_some() && self.executable.locks().any(|lock| lock.is_wanted())
+    }
+
     /// Lets the owner receive the output of the step under way, if there is one.
     #[inline]
     fn publish(&self, looping: &mut Loop) {
@@ -142,15 +162,25 @@ impl Resident {
 
     #[inline]
     fn answer_go_on(&self, frame: &CallFrame<'_>) -> Result<()> {
-        let answer = [u8::from(self.go_on(&mut self.looping.lock()))];
-        self.port.device.copier().write(frame, [&answer[..]])
+        let looping = &mut *self.looping.lock();
+        let copier = self.port.device.copier();
+        match (&self.gate, self.go_on(looping)) {
+            (None, goes_on) => copier.write(frame, [&answer(goes_on)?]),
+            (Some(gate), false) => gate.close(copier, frame),
+            (Some(gate), true) => {
+                let (input, _) = current_step(&mut looping.stepper, looping.in_step)?;
+                gate.open(copier, frame, &*input)?;
+                release_large(input);
+                Ok(())
+            }
+        }
     }
 
     #[inline]
     fn give_input(&self, frame: &CallFrame<'_>) -> Result<()> {
         let looping = &mut *self.looping.lock();
         let (input, _) = current_step(&mut looping.stepper, looping.in_step)?;
-        self.port.device.copier().write(frame, input.iter().map(Storage::bytes))?;
+        self.port.device.copier().write(frame, &*input)?;
         release_large(input);
         Ok(())
     }
@@ -158,10 +188,17 @@ impl Resident {
     #[inline]
     fn take_output(&self, frame: &CallFrame<'_>) -> Result<()> {
         let looping = &mut *self.looping.lock();
+        // A gated loop comes here on its way out too.
+        if self.gate.is_some() && !looping.in_step {
+            return Ok(());
+        }
         let (_, output) = current_step(&mut looping.stepper, looping.in_step)?;
-        self.port.device.copier().read(frame, &self.port.signature.outputs, |views| {
-            looping.outbox.fill(output, views.iter().map(|view| view.bytes()))
-        })?;
+        looping.outbox.receive(
+            output,
+            self.port.device.copier(),
+            frame,
+            &self.port.signature.outputs,
+        )?;
         // Where there are hooks, whoever receives an output may count on their having run.
         if self.executable.hook_names().is_empty() {
             self.publish(looping);
@@ -171,7 +208,14 @@ impl Resident {
 }
 
 impl Handler for Resident {
+    fn note_made_up_results(&self, cause: &Error) {
+        self.port.router.make_up(cause.clone());
+    }
+
     fn call(&self, frame: &CallFrame<'_>) -> Result<(), Abort> {
+        if let Some(team) = &self.team {
+            return self.serve_in_team(team, frame).inspect_err(|_| team.disband());
+        }
         let outcome = match frame.flag() {
             Some(flag) if flag == self.flags.go_on => self.answer_go_on(frame),
             Some(flag) if flag == self.flags.input => self.give_input(frame),

@@ -1,0 +1,79 @@
+//! The options of `exla serve`. The comments here are the text of `--help`.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+
+use crate::args::Counts;
+
+#[derive(Args, Clone)]
+#[command(mut_arg("outputs", |count| count.requires("stream")))]
+#[command(mut_arg("inputs", |count| count.help("How many of the first arguments come from the request [default: 1]")))]
+pub struct Serve {
+    /// One function at several shapes, each as StableHLO or a dump; with --stream, one step
+    #[arg(required = true, value_name = "PROGRAM")]
+    pub programs: Vec<PathBuf>,
+    /// The model's name in URLs
+    #[arg(long, default_value = "model")]
+    pub name: String,
+    #[command(flatten)]
+    pub counts: Counts,
+    /// The other arguments, such as weights; takes several
+    #[arg(long = "const", value_name = "FILE")]
+    pub constants: Vec<PathBuf>,
+    /// Pad this axis of the inputs with zeros, up to a bucket's size
+    #[arg(long, value_name = "AXIS", conflicts_with = "stream")]
+    pub pad: Option<usize>,
+    /// Run batches on this many devices [default: 1]
+    #[arg(long, value_name = "N", conflicts_with = "stream")]
+    pub devices: Option<NonZeroUsize>,
+    /// Serve a step: each sequence is a stream, and each request one step of it
+    #[arg(long)]
+    pub stream: bool,
+    /// The first state of each sequence [default: zeros]
+    #[arg(long, value_name = "FILE", requires = "stream")]
+    pub state: Vec<PathBuf>,
+    /// Anyone who can reach this may use the model: there is no authentication
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8000")]
+    pub listen: String,
+    #[command(flatten)]
+    pub limits: Limits,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Limits")]
+pub struct Limits {
+    /// Requests that may wait or run at once [default: 1024, or four full batches for each device]
+    #[arg(long, value_name = "N", conflicts_with = "stream")]
+    pub max_queue: Option<NonZeroUsize>,
+    /// Sequences that may be open at once [default: 1024, or as many as have 4 GiB of state]
+    #[arg(long, value_name = "N", requires = "stream")]
+    pub max_sequences: Option<NonZeroUsize>,
+    /// The longest body of a request [default: 64 MiB]
+    #[arg(long, value_name = "BYTES")]
+    pub max_body: Option<NonZeroUsize>,
+    /// The memory for all requests and answers at once [default: 2 GiB]
+    #[arg(long, value_name = "BYTES")]
+    pub max_memory: Option<NonZeroUsize>,
+    /// How long a client may take to send a head or a body, or to read an answer [default: 30]
+    #[arg(long, value_name = "SECONDS", value_parser = some_seconds)]
+    pub timeout: Option<Duration>,
+    /// How long a sequence lasts without a request [default: 60]
+    #[arg(long, value_name = "SECONDS", value_parser = some_seconds, requires = "stream")]
+    pub sequence_idle: Option<Duration>,
+    /// How long requests are still taken after SIGTERM has failed readiness [default: 0]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub grace: Option<Duration>,
+}
+
+fn seconds(text: &str) -> anyhow::Result<Duration> {
+    Ok(Duration::try_from_secs_f64(text.parse()?)?)
+}
+
+fn some_seconds(text: &str) -> anyhow::Result<Duration> {
+    let time = seconds(text)?;
+    anyhow::ensure!(!time.is_zero(), "it must be more than 0");
+    Ok(time)
+}

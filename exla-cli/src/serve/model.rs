@@ -1,0 +1,86 @@
+//! Reads and compiles what is to be served, and adds it to the endpoint.
+
+use std::num::NonZeroUsize;
+
+use anyhow::{Context, Result, ensure};
+use exla::files::load_group;
+use exla::http::Endpoint;
+use exla::{Hooks, PoolOptions, Serving, ServingOptions};
+
+use super::Serve;
+use crate::args::Backend;
+use crate::load::{self, ProgramFile};
+use crate::stream::first_state_and_constants;
+
+const SEQUENCES: usize = 1024;
+const STATE_BYTES: usize = 4 << 30;
+
+pub fn add(endpoint: &Endpoint, backend: &Backend, options: &Serve) -> Result<()> {
+    crate::crash::blame(&options.programs);
+    let sources = options.programs.iter().map(|path| ProgramFile::read(path));
+    let sources = sources.collect::<Result<Vec<_>>>()?;
+    match options.stream {
+        true => add_step(endpoint, backend, &sources[0], options),
+        false => add_buckets(endpoint, backend, &sources, options),
+    }
+}
+
+fn add_buckets(
+    endpoint: &Endpoint,
+    backend: &Backend,
+    sources: &[ProgramFile<'_>],
+    options: &Serve,
+) -> Result<()> {
+    let devices = options.devices.map_or(1, NonZeroUsize::get);
+    let client = load::client_with_devices(backend, devices)?;
+    let clients = (0..devices).map(|id| client.on_device(id));
+    let clients = clients.collect::<exla::Result<Vec<_>>>().context("--devices")?;
+
+    // Before the other compiles, so that a mistake in the weights shows early.
+    let first = sources[0].function(&clients[0], "add `--stream`")?;
+    let inputs = options.counts.inputs.unwrap_or(1);
+    let parameters = &first.signature().parameters;
+    ensure!(
+        inputs <= parameters.len(),
+        "--inputs is {inputs}, but the program has {} arguments",
+        parameters.len()
+    );
+    let constants = load_group(&options.constants, &parameters[inputs..], "constant");
+    let constants =
+        constants.with_context(|| format!("--const, for the arguments after --inputs {inputs}"))?;
+
+    let mut executables = Vec::new();
+    for client in &clients {
+        for source in sources {
+            executables.push(source.function(client, "add `--stream`")?);
+        }
+    }
+    let mut serving_options = ServingOptions::new();
+    if let Some(axis) = options.pad {
+        serving_options = serving_options.pad(axis);
+    }
+    if let Some(calls) = options.limits.max_queue {
+        serving_options = serving_options.capacity(calls.get());
+    }
+    let serving = Serving::from_executables(executables, inputs, constants, serving_options)?;
+    Ok(endpoint.add_model(&options.name, &serving)?)
+}
+
+fn add_step(
+    endpoint: &Endpoint,
+    backend: &Backend,
+    source: &ProgramFile<'_>,
+    options: &Serve,
+) -> Result<()> {
+    let step = source.step(&load::client(backend)?, &options.counts)?;
+    let executable = step.executable(Hooks::new())?;
+    let (state, constants) =
+        first_state_and_constants(&executable, &options.state, &options.constants)?;
+    let state_bytes: usize = state.iter().map(|tensor| tensor.spec().byte_size()).sum();
+    let slots = match options.limits.max_sequences {
+        Some(count) => count.get(),
+        None => (STATE_BYTES / state_bytes.max(1)).clamp(1, SEQUENCES),
+    };
+    let pool = step.pool(constants, PoolOptions::new().slots(slots))?;
+    Ok(endpoint.add_sequences(&options.name, &pool, state)?)
+}

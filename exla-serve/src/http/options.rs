@@ -1,0 +1,63 @@
+//! The limits of an endpoint.
+
+use std::time::Duration;
+
+/// Options for an [`Endpoint`](super::Endpoint).
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct EndpointOptions {
+    pub(super) body_bytes: usize,
+    pub(super) memory_bytes: usize,
+    pub(super) timeout: Duration,
+    pub(super) sequence_idle: Duration,
+    pub(super) grace: Duration,
+}
+
+impl Default for EndpointOptions {
+    fn default() -> Self {
+        Self {
+            body_bytes: 64 << 20,
+            memory_bytes: 2 << 30,
+            timeout: Duration::from_secs(30),
+            sequence_idle: Duration::from_secs(60),
+            grace: Duration::ZERO,
+        }
+    }
+}
+
+/// Clocks overflow on a time that stands for "never".
+const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
+
+impl EndpointOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The longest body of a request. The default is 64 MiB.
+    pub fn body_bytes(self, bytes: usize) -> Self {
+        Self { body_bytes: bytes, ..self }
+    }
+
+    /// The memory for the bodies, tensors and answers of all requests at once. The default is 2 GiB.
+    pub fn memory_bytes(self, bytes: usize) -> Self {
+        Self { memory_bytes: bytes, ..self }
+    }
+
+    /// How long a client may take for each of these: to send a request's head, to send its body, and
+    /// to read the answer. An idle connection is closed after as long. The default is 30 s.
+    pub fn timeout(self, time: Duration) -> Self {
+        Self { timeout: time.min(LONGEST), ..self }
+    }
+
+    /// How long a sequence lasts without a request. The default is 60 s.
+    pub fn sequence_idle(self, time: Duration) -> Self {
+        Self { sequence_idle: time.min(LONGEST), ..self }
+    }
+
+    /// How long [`drain`](super::Endpoint::drain) still takes requests after readiness has failed, so
+    /// that a load balancer can notice. The default is no time.
+    pub fn grace(self, time: Duration) -> Self {
+        Self { grace: time.min(LONGEST), ..self }
+    }
+}

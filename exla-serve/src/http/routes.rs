@@ -1,0 +1,139 @@
+//! The protocol's routes, and `/metrics`.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::rejection::PathRejection;
+use axum::extract::{Path, Request, State};
+use axum::http::{Method, StatusCode, Uri, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::failure::{Failure, json_response, quoted};
+use super::memory::Charge;
+use super::model::{Model, VERSION};
+use super::{Shared, body, request};
+
+const EXTENSIONS: [&str; 3] = ["binary_tensor_data", "sequence", "sequence(string_id)"];
+
+type Answer = Result<Response, Failure>;
+type InPath = Result<Path<ModelPath>, PathRejection>;
+
+#[derive(Deserialize)]
+struct ModelPath {
+    model: String,
+    model_version: Option<String>,
+}
+
+pub(super) fn router<S: Clone + Send + Sync + 'static>(shared: Arc<Shared>) -> Router<S> {
+    let mut router = Router::new()
+        .route("/v2", get(server_metadata))
+        .route("/v2/health/live", get(StatusCode::OK))
+        .route("/v2/health/ready", get(server_ready))
+        .route("/metrics", get(metrics));
+    for model in ["/v2/models/{model}", "/v2/models/{model}/versions/{model_version}"] {
+        router = router
+            .route(model, get(model_metadata))
+            .route(&format!("{model}/ready"), get(model_ready))
+            .route(&format!("{model}/infer"), post(infer));
+    }
+    router.method_not_allowed_fallback(wrong_method).with_state(shared)
+}
+
+pub(super) async fn no_such_route(uri: Uri) -> Failure {
+    Failure::new(StatusCode::NOT_FOUND, format!("there is no route {}", quoted(uri.path())))
+}
+
+async fn wrong_method(method: Method) -> Failure {
+    let message = format!("this route does not take the method {}", quoted(method.as_str()));
+    Failure::new(StatusCode::METHOD_NOT_ALLOWED, message)
+}
+
+async fn server_metadata() -> Response {
+    let version = env!("CARGO_PKG_VERSION");
+    json_response(&json!({ "name": "exla", "version": version, "extensions": EXTENSIONS }))
+}
+
+/// The protocol says "no" with a 4xx.
+async fn server_ready(State(shared): State<Arc<Shared>>) -> StatusCode {
+    if shared.is_ready() { StatusCode::OK } else { StatusCode::BAD_REQUEST }
+}
+
+async fn model_ready(State(shared): State<Arc<Shared>>, path: InPath) -> Answer {
+    if shared.is_ready() {
+        find(&shared, path)?;
+    }
+    Ok(server_ready(State(shared)).await.into_response())
+}
+
+async fn model_metadata(State(shared): State<Arc<Shared>>, path: InPath) -> Answer {
+    let model = find(&shared, path)?;
+    Ok(json_response(&json!({
+        "name": model.name,
+        "versions": [VERSION],
+        "platform": "xla_stablehlo",
+        "inputs": model.interface.inputs,
+        "outputs": model.interface.outputs,
+    })))
+}
+
+async fn metrics(State(shared): State<Arc<Shared>>) -> Answer {
+    let models: Vec<_> = shared.models.read().values().cloned().collect();
+    let text = shared.metrics.text(&models, shared.is_ready(), shared.memory.used());
+    let kind = [(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)];
+    Ok((kind, text.map_err(Failure::internal)?).into_response())
+}
+
+async fn infer(State(shared): State<Arc<Shared>>, path: InPath, request: Request) -> Response {
+    let model = find(&shared, path);
+    let name = model.as_ref().map(|model| model.name.clone()).unwrap_or_default();
+    let mut count = shared.metrics.count(&name);
+    let answer = match model {
+        Ok(model) => accept(&shared, model, request).await,
+        Err(failure) => Err(failure),
+    };
+    if let Err(Failure { status: StatusCode::INTERNAL_SERVER_ERROR, message }) = &answer {
+        tracing::warn!("a request to {name:?} failed: {message:?}");
+    }
+    let response = answer.into_response();
+    count.status = Some(response.status());
+    response
+}
+
+async fn accept(shared: &Shared, model: Arc<Model>, request: Request) -> Answer {
+    // Taken before the check, so that a drain either waits for this request or has refused it.
+    let _accepted = shared.requests.token();
+    if shared.requests.is_closed() {
+        return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, "the server is shutting down"));
+    }
+    let (head, body) = request.into_parts();
+    let mut charge = Charge::on(&shared.memory);
+    let body = body::read(&head.headers, body, &shared.options, &mut charge).await?;
+    model.infer(body, request::json_length(&head.headers)?, charge).await
+}
+
+fn find(shared: &Shared, path: InPath) -> Result<Arc<Model>, Failure> {
+    let not_found = |message| Failure::new(StatusCode::NOT_FOUND, message);
+    let Path(ModelPath { model, model_version }) =
+        path.map_err(|rejection| not_found(format!("there is no such model: {rejection}")))?;
+    let models = shared.models.read();
+    if models.is_empty() {
+        return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, "the server has no model yet"));
+    }
+    let Some(found) = models.get(&model) else {
+        let names: Vec<_> = models.keys().collect();
+        return Err(not_found(format!(
+            "there is no model {}; the models are {names:?}",
+            quoted(&model)
+        )));
+    };
+    match model_version {
+        Some(version) if version != VERSION => Err(not_found(format!(
+            "the model has the version {VERSION}, and not {}",
+            quoted(&version)
+        ))),
+        _ => Ok(found.clone()),
+    }
+}
