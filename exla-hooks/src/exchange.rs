@@ -3,10 +3,9 @@
 use exla_core::internal::methods::*;
 use exla_core::internal::{ArgumentList, CallFrame, Copier, invalid, run_callback};
 use exla_core::{Error, Executable, Result, Tensor, TensorView, Typespec};
-use smallvec::SmallVec;
 
-/// What goes back into the program. A hook has none.
-pub(crate) type Answer = SmallVec<[Tensor; 2]>;
+/// What goes back into the program. A hook has none, and would pay for moving room for inline tensors.
+pub(crate) type Answer = Vec<Tensor>;
 
 pub(crate) struct Exchange<'a> {
     /// Which of the executable's devices calls.

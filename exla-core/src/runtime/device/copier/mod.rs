@@ -175,7 +175,7 @@ impl Copier {
         specs: &[Typespec],
         in_place: usize,
         compute: impl FnOnce(&[TensorView<'_>], &mut [&mut [u8]]) -> Result<()>,
-    ) -> Result<SmallVec<[Tensor; 2]>> {
+    ) -> Result<Vec<Tensor>> {
         let mut storages = Vec::new();
         self.read(frame, specs, |operands| {
             let (updated, others) = operands.split_at_checked(in_place).ok_or_else(misfit)?;
