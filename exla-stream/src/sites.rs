@@ -1,5 +1,7 @@
 //! The three places where a stream's loop calls the host, as its flag table and its dump hold them.
 
+use std::sync::LazyLock;
+
 use exla_core::internal::methods::*;
 use exla_core::internal::{FlagTable, Site, Storage};
 use exla_core::{Error, Parameter, Program, Result, Typespec};
@@ -103,6 +105,10 @@ impl From<StreamSite> for Site {
 
 /// What a loop without a gate is told when it asks whether to go on.
 #[inline]
-pub(crate) fn answer(goes_on: bool) -> Result<Storage> {
-    Storage::copy_of(&[u8::from(goes_on)])
+pub(crate) fn answer(goes_on: bool) -> &'static Storage {
+    // They are made once, since the owner waits while this is written.
+    static ANSWERS: LazyLock<[Storage; 2]> = LazyLock::new(|| {
+        [0, 1].map(|byte| Storage::copy_of(&[byte]).expect("one byte needs no allocation"))
+    });
+    &ANSWERS[usize::from(goes_on)]
 }

@@ -199,7 +199,7 @@ impl Ride<'_> {
     fn answer_go_on(&self, frame: &CallFrame<'_>, riders: &mut Riders) -> Result<()> {
         let copier = self.pool.device().copier();
         match (&self.running.gate, self.go_on(riders)) {
-            (None, goes_on) => copier.write(frame, [&answer(goes_on)?]),
+            (None, goes_on) => copier.write(frame, [answer(goes_on)]),
             (Some(gate), false) => gate.close(copier, frame),
             (Some(gate), true) => gate.open(copier, frame, self.gather_inputs(riders)?),
         }

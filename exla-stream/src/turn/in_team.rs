@@ -22,7 +22,7 @@ impl Resident {
         let outcome = match frame.flag() {
             Some(flag) if flag == self.flags.go_on => team
                 .agree(|| self.decide_for_all())
-                .and_then(|goes_on| copier.write(frame, [&answer(goes_on)?])),
+                .and_then(|goes_on| copier.write(frame, [answer(goes_on)])),
             Some(flag) if flag == self.flags.input => self.give_input_of(replica, copier, frame),
             // Every partition has the whole output.
             Some(flag) if flag == self.flags.output && device % partitions > 0 => Ok(()),

@@ -165,7 +165,7 @@ impl Resident {
         let looping = &mut *self.looping.lock();
         let copier = self.port.device.copier();
         match (&self.gate, self.go_on(looping)) {
-            (None, goes_on) => copier.write(frame, [&answer(goes_on)?]),
+            (None, goes_on) => copier.write(frame, [answer(goes_on)]),
             (Some(gate), false) => gate.close(copier, frame),
             (Some(gate), true) => {
                 let (input, _) = current_step(&mut looping.stepper, looping.in_step)?;
