@@ -105,6 +105,11 @@ fn run<Turn>(builder: ClientBuilder, wait: impl Fn() -> Turn, body: impl Fn(&Cli
     body(&client).unwrap_or_else(|error| panic!("on {plugin:?}: {error}"));
 }
 
+/// `cargo test` builds the examples beside the tests.
+pub fn example_path(name: &str) -> PathBuf {
+    std::env::current_exe().unwrap().parent().unwrap().join("../examples").join(name)
+}
+
 /// How long one test may take on one plugin.
 pub fn patience() -> Duration {
     Duration::from_secs_f64(300.0 + programs::setting("EXLA_STRESS_SECONDS", 0.0))

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use exla::Plugin;
 
 pub fn program() -> PathBuf {
-    std::env::current_exe().unwrap().parent().unwrap().join("../examples/train")
+    super::example_path("train")
 }
 
 /// Gives `command` its arguments. The text and the compile cache lie beside the checkpoint.

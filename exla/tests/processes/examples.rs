@@ -1,4 +1,4 @@
-//! The examples, as their users run them. `cargo test` builds them beside the tests.
+//! The examples, as their users run them.
 
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
@@ -7,12 +7,10 @@ use exla::files::TensorFile;
 use exla::prelude::*;
 
 use crate::common::training::{assert_within_a_hundredth, last_loss, program, training};
-use crate::common::{Outcome, PLUGINS, patience, watchdog};
+use crate::common::{Outcome, PLUGINS, example_path, patience, watchdog};
 
 pub fn example(name: &str) -> Command {
-    let mut command = Command::new(
-        std::env::current_exe().unwrap().parent().unwrap().join("../examples").join(name),
-    );
+    let mut command = Command::new(example_path(name));
     command.env("EXLA_PLUGIN", PLUGINS[0].path()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }
