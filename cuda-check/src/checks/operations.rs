@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use exla::Tracer;
 use exla::prelude::*;
+use exla_core::internal::methods::ElementTypeInternals;
 
 use super::catalogue::{N, ON_ONE_DEVICE, ON_TWO_REPLICAS, Operands, Use};
 use super::{Check, Report};
@@ -102,7 +103,7 @@ impl Setting {
     fn compile_together(self, client: &Client, uses: &[Use]) -> Result<()> {
         let compiled = Compiled::of(client, |client| client.compile(&self.trace(uses)?))?;
         // XLA widens some products of narrow floats to `f32`, and TF32 holds all their bits.
-        let is_narrow_float = self.element.is_float() && self.element.size() <= 2;
+        let is_narrow_float = self.element.widened() != self.element;
         if is_narrow_float { compiled.check_custom_calls() } else { compiled.check_basics() }
     }
 
