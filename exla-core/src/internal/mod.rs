@@ -6,6 +6,7 @@ pub mod methods;
 
 pub use crate::data::callback::{ensure_may_wait, in_callback, run_callback};
 pub use crate::data::container::argument::ArgumentData;
+pub use crate::data::hlo;
 pub use crate::data::interface::{FlagTable, HookSite, IS_ALIVE, Site};
 pub use crate::data::message::{Message, MessagePart, fingerprint_of};
 pub use crate::data::program::MainFunction;

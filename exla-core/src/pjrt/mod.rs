@@ -15,6 +15,7 @@ mod fork;
 mod imports;
 mod launch;
 mod plugin;
+mod quiet;
 mod toolkit;
 
 use std::ffi::c_char;

@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 use pjrt_sys as sys;
 use sha2::{Digest, Sha256};
 
-use super::cuda;
 use super::exit::{self, OpenClient};
 use super::toolkit::Toolkit;
+use super::{cuda, quiet};
 use crate::data::{Error, Result};
 
 /// A loaded PJRT plugin. It stays loaded until the process ends.
@@ -51,7 +51,8 @@ impl Plugin {
         }
         let mut loaded = LOADED.lock();
         // SAFETY: the caller chose this file as a plugin, as one chooses a library to link with.
-        let api = unsafe { sys::Api::load(&path) }.map_err(|error| failure(error.to_string()))?;
+        let api = quiet::while_loading(|| unsafe { sys::Api::load(&path) })
+            .map_err(|error| failure(error.to_string()))?;
         if let Some(plugin) = loaded.iter().find(|plugin| plugin.0.api == api) {
             return Ok(*plugin);
         }

@@ -20,10 +20,6 @@ pub(super) struct Facts {
     pub exported_hooks: Vec<String>,
     /// Those among them that wait for an answer.
     pub exported_host_calls: Vec<String>,
-    /// How many replicas the collective operations of a text speak of.
-    pub replicas_needed: usize,
-    /// The same for operations that count all devices, and not replicas alone.
-    pub devices_needed: usize,
     /// In the order of the text.
     pub definitions: Vec<Definition>,
     pub calls_host: bool,

@@ -8,10 +8,7 @@ mod header;
 mod inspect;
 mod lexer;
 mod operation;
-mod precision;
-mod products;
 mod refusals;
-mod rewrite;
 mod text;
 
 use std::collections::BTreeSet;
@@ -24,10 +21,7 @@ pub(crate) use facts::Definition;
 use facts::Facts;
 pub use facts::MainFunction;
 pub(crate) use inspect::hook_name_in;
-pub(crate) use precision::with_exact_products;
-pub(crate) use products::has_row_times_columns;
 pub(crate) use refusals::{NO_FEEDS, SYMBOLIC_SHAPES};
-pub(crate) use rewrite::without_known_faults;
 use sha2::{Digest, Sha256};
 
 use crate::data::files::{Foreign, read_limited};
@@ -70,7 +64,8 @@ impl Program {
     /// If it is cut off, has no `@main`, or uses what cannot run. The message gives the line.
     pub fn from_text(text: &str) -> Result<Self> {
         Error::check_limit("bytes in a program", text.len() as u64, limits::PROGRAM_BYTES)?;
-        let (text, facts) = text::read(text.strip_prefix('\u{feff}').unwrap_or(text))?;
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        let facts = text::read(text)?;
         Ok(Self { code: Code::Text(text.into()), facts: Arc::new(facts), flags: Arc::default() })
     }
 
@@ -173,34 +168,9 @@ impl Program {
         Ok(Self { flags: Arc::new(flags), ..self })
     }
 
-    pub(crate) fn has_exported_hooks(&self) -> bool {
-        !self.facts.exported_hooks.is_empty()
-    }
-
-    /// A collective operation that names a device which does not run would crash the plugin.
-    pub(crate) fn check_participants(&self) -> Result<()> {
-        let Facts { replicas_needed, devices_needed, .. } = *self.facts;
-        let devices = self.replicas().saturating_mul(self.partitions());
-        for (noun, needed, found) in
-            [("replicas", replicas_needed, self.replicas()), ("devices", devices_needed, devices)]
-        {
-            if needed > found {
-                return Err(Error::Program(format!(
-                    "a collective operation needs {needed} {noun}, but the program runs on {found}; set `mhlo.num_replicas` on its module, or use `Program::with_replicas`"
-                )));
-            }
-        }
-        Ok(())
-    }
-
     /// Whether the text, or the names in the bytecode, hold this word anywhere.
     pub(crate) fn mentions(&self, word: &str) -> bool {
         memchr::memmem::find(self.code(), word.as_bytes()).is_some()
-    }
-
-    /// Whether exla wrote it, and so has avoided the compiler's faults already.
-    pub(crate) fn is_traced(&self) -> bool {
-        self.code().starts_with(TRACED_MODULE.as_bytes())
     }
 
     pub(crate) fn definitions(&self) -> &[Definition] {

@@ -16,12 +16,10 @@
 //! This is no full parser, and leaves every other mistake for the compiler to report. It goes over
 //! the tokens once, and looks ahead from the few that matter.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
 
 use super::calls::CallGraph;
-use super::edits::Edits;
 use super::facts::{Definition, Facts};
 use super::header::{HeadReader, location_name, split_sizes};
 use super::lexer::{Lexer, Token, unescape};
@@ -30,18 +28,10 @@ use crate::data::writer::{KERNEL_ATTRIBUTE, KERNEL_SYMBOL_PREFIX, SHARD_KERNEL_S
 use crate::data::{ElementType, Error, Result, limits};
 use Token::{End, Mark, Text, Word};
 
-/// Returns the text to compile, and the facts about it. That text is `source` itself, unless some
-/// layouts had to be changed to row-major, the only order in which exla reads and writes tensors.
-pub(super) fn read(source: &str) -> Result<(Cow<'_, str>, Facts)> {
+pub(super) fn read(source: &str) -> Result<Facts> {
     let mut scan = Scan::default();
     scan.read_all(Lexer::new(source))?;
-    if scan.layout_edits.is_empty() {
-        return Ok((source.into(), scan.finish(source)?));
-    }
-    // The facts hold positions in the text, so the edited one is read afresh. It needs no edits.
-    let edited = scan.layout_edits.apply(source);
-    let (_, facts) = read(&edited)?;
-    Ok((edited.into(), facts))
+    scan.finish(source)
 }
 
 /// What the pass over the tokens has found so far.
@@ -60,7 +50,6 @@ struct Scan<'a> {
     depth_of_counts: Option<usize>,
     /// From `#loc1` to `x`, after a line `#loc1 = loc("x")`. JAX names arguments this way.
     location_names: HashMap<&'a str, &'a str>,
-    layout_edits: Edits,
     end_of_last_kernel: usize,
 }
 
@@ -178,11 +167,6 @@ impl<'a> Scan<'a> {
     fn on_string(&mut self, text: &str, preceding: Preceding<'a>, lexer: &Lexer<'a>) -> Result<()> {
         match preceding {
             [Word("sym_name"), Mark(b'=')] => self.has_generic_main |= text == "main",
-            // The CPU plugin would take row-major data for an argument with another layout, and
-            // give wrong results without complaint.
-            [Word("mhlo.layout_mode"), Mark(b'=')] if text != "default" => {
-                self.layout_edits.replace(lexer.start..lexer.position, "\"default\"");
-            }
             // JAX adds this hidden argument to a program that it exports for several platforms.
             [Word("jax.global_constant"), Mark(b'=')] if text == refusals::PLATFORM_INDEX => {
                 return Err(lexer.error(refusals::SEVERAL_PLATFORMS));
@@ -225,8 +209,8 @@ impl<'a> Scan<'a> {
         if matches!(name, "return" | "func.return") {
             self.functions.note_body();
         }
-        // This is where calls to Rust, and operations between devices, are found.
-        inspect::note_operation(name, lexer, &mut self.facts, &mut self.layout_edits)
+        // This is where calls to Rust are found.
+        inspect::note_operation(name, lexer, &mut self.facts)
     }
 
     fn on_function(&mut self, lexer: &Lexer<'a>) -> Result<()> {

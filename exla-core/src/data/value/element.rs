@@ -20,7 +20,7 @@ mod sealed {
 }
 
 macro_rules! element_types {
-    ($($variant:ident $rust:ty, $name:literal $mlir:literal;)*) => {
+    ($($variant:ident $rust:ty, $name:literal $mlir:literal $primitive:literal;)*) => {
         /// The type of a tensor's elements. It prints as XLA writes it: `pred`, `s32`, `f32`.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
         #[non_exhaustive]
@@ -44,6 +44,16 @@ macro_rules! element_types {
             pub fn mlir(self) -> &'static str {
                 match self { $(Self::$variant => $mlir,)* }
             }
+
+            /// XLA's `PrimitiveType`, which the FFI and HLO share.
+            pub(crate) fn primitive(self) -> u32 {
+                match self { $(Self::$variant => $primitive,)* }
+            }
+
+            #[inline]
+            pub(crate) fn from_primitive(number: u32) -> Option<Self> {
+                match number { $($primitive => Some(Self::$variant),)* _ => None }
+            }
         }
 
         impl fmt::Display for ElementType {
@@ -60,23 +70,23 @@ macro_rules! element_types {
 }
 
 element_types! {
-    Pred bool, "pred" "i1";
-    S8 i8, "s8" "i8";
-    S16 i16, "s16" "i16";
-    S32 i32, "s32" "i32";
-    S64 i64, "s64" "i64";
-    U8 u8, "u8" "ui8";
-    U16 u16, "u16" "ui16";
-    U32 u32, "u32" "ui32";
-    U64 u64, "u64" "ui64";
-    F16 f16, "f16" "f16";
-    Bf16 bf16, "bf16" "bf16";
-    F32 f32, "f32" "f32";
-    F64 f64, "f64" "f64";
-    C64 Complex32, "c64" "complex<f32>";
-    C128 Complex64, "c128" "complex<f64>";
-    F8E4M3Fn F8E4M3Fn, "f8e4m3fn" "f8E4M3FN";
-    F8E5M2 F8E5M2, "f8e5m2" "f8E5M2";
+    Pred bool, "pred" "i1" 1;
+    S8 i8, "s8" "i8" 2;
+    S16 i16, "s16" "i16" 3;
+    S32 i32, "s32" "i32" 4;
+    S64 i64, "s64" "i64" 5;
+    U8 u8, "u8" "ui8" 6;
+    U16 u16, "u16" "ui16" 7;
+    U32 u32, "u32" "ui32" 8;
+    U64 u64, "u64" "ui64" 9;
+    F16 f16, "f16" "f16" 10;
+    Bf16 bf16, "bf16" "bf16" 16;
+    F32 f32, "f32" "f32" 11;
+    F64 f64, "f64" "f64" 12;
+    C64 Complex32, "c64" "complex<f32>" 15;
+    C128 Complex64, "c128" "complex<f64>" 18;
+    F8E4M3Fn F8E4M3Fn, "f8e4m3fn" "f8E4M3FN" 20;
+    F8E5M2 F8E5M2, "f8e5m2" "f8E5M2" 19;
 }
 
 impl ElementType {

@@ -1,15 +1,19 @@
-//! Takes a program through the plugin's compiler, around the faults that it is known to have.
+//! Takes a program through the plugin's compiler: the plugin reads it, we repair the HLO, and the
+//! plugin compiles that.
 
-use std::borrow::Cow;
+use prost::Message;
 
 use super::compiled::{Compiled, prepare_plugin};
-use super::hlo::{self, Discovered};
+use super::discovered::Discovered;
+use super::proto::CompileOptions;
 use super::target::Placement;
-use super::{mend, precision};
-use crate::data::program::{Program, with_exact_products, without_known_faults};
+use super::{options, read};
+use crate::data::hlo::{self, Module};
+use crate::data::program::Program;
+use crate::data::repair::{self, Destination};
 use crate::data::{Error, Result};
-use crate::pjrt::RawExecutable;
-use crate::runtime::kernel;
+use crate::pjrt::{RawClient, RawExecutable};
+use crate::runtime::kernel::{self, Kernel};
 use crate::runtime::sync::threads;
 
 /// XLA's passes recurse over the graph, and the caller's stack may be small. Untouched pages are free.
@@ -18,55 +22,100 @@ const COMPILER_STACK_BYTES: usize = 256 << 20;
 impl Compiled {
     pub fn compile(placement: &Placement, program: &Program) -> Result<Self> {
         let _span = tracing::info_span!("compile", bytes = program.code().len()).entered();
-        let _guards = prepare_plugin(placement, program)?;
-        let compile = || compile_and_review(placement, program);
-        threads::run_aside("exla-compile", COMPILER_STACK_BYTES, compile)?
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        in_compiler(placement, program, || {
+            let raw = match is_known_plugin(placement) {
+                true => compile_repaired(placement, program)?,
+                false => compile_as_it_is(placement, program)?,
+            };
+            let discovered =
+                Discovered::is_needed_for(program).then(|| Discovered::of(&raw, program));
+            Ok(Self::new(raw, placement, discovered.transpose()?, program.code().len()))
+        })
     }
 }
 
-fn compile_and_review(placement: &Placement, program: &Program) -> Result<Compiled> {
-    let client = placement.devices[0].client();
-    let mut raw = compile_source(placement, program).map_err(|error| tidy(error, program))?;
-
-    let may_need_mending = client.is_cpu && mend::may_be_needed_for(program);
-    let mut discovered = None;
-    if may_need_mending || Discovered::is_needed_for(program) || program.has_exported_hooks() {
-        let encoded = raw.optimized_hlo()?;
-        let module = hlo::decode(&encoded)?;
-        hlo::check_hook_layouts(&module)?;
-        if may_need_mending && let Some(mended) = mend::mended(&module, &encoded) {
-            tracing::debug!("the optimized program has a known fault, and is compiled again");
-            let options = placement.options_without_passes();
-            raw = RawExecutable::compile(client, &mended, "hlo", &options)?;
-        }
-        if Discovered::is_needed_for(program) {
-            discovered = Some(Discovered::from_hlo(&module, program)?);
-        }
-    }
-    Ok(Compiled::new(raw, placement, discovered, program.code().len()))
+/// The program as the plugin reads it, with the definitions of its kernels. Only the CPU and CUDA
+/// plugins tell.
+pub(super) fn hlo_of(placement: &Placement, program: &Program) -> Result<Option<Module>> {
+    let read = || in_compiler(placement, program, || read_with_kernels(placement, program, &[]));
+    is_known_plugin(placement).then(read).transpose()
 }
 
-fn compile_source(placement: &Placement, program: &Program) -> Result<RawExecutable> {
+fn is_known_plugin(placement: &Placement) -> bool {
     let client = placement.devices[0].client();
-    let must_be_exact = client.is_cuda() && !placement.target.tf32;
-    let compile = |code: &[u8]| RawExecutable::compile(client, code, "mlir", &placement.options);
-    let Some(text) = program.text().filter(|_| client.is_cpu || client.is_cuda()) else {
-        let has_products = program.mentions("dot") || program.mentions("conv");
-        return match must_be_exact && has_products {
-            true => precision::compile_exactly(placement, program.code()),
-            false => compile(program.code()),
-        };
+    client.is_cpu || client.is_cuda()
+}
+
+fn in_compiler<T: Send>(
+    placement: &Placement,
+    program: &Program,
+    work: impl FnOnce() -> Result<T> + Send,
+) -> Result<T> {
+    let _guards = prepare_plugin(placement, program)?;
+    threads::run_aside("exla-compile", COMPILER_STACK_BYTES, work)?
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        .map_err(|error| tidy(error, program))
+}
+
+fn compile_as_it_is(placement: &Placement, program: &Program) -> Result<RawExecutable> {
+    let options = placement.options.encode_to_vec();
+    RawExecutable::compile(placement.devices[0].client(), program.code(), "mlir", &options)
+}
+
+fn compile_repaired(placement: &Placement, program: &Program) -> Result<RawExecutable> {
+    let client = placement.devices[0].client();
+    let mut module = read_with_kernels(placement, program, &placement.kernels)?;
+    let destination = Destination {
+        replicas: program.replicas(),
+        partitions: program.partitions(),
+        must_forbid_tf32: client.is_cuda() && !placement.target.tf32,
+        reductions_skip_nan: client.is_cpu && client.plugin.api_version() > (0, 81),
     };
-    // Each step drops the text before it, which may be large.
-    let mut text = kernel::substituted(text, program.definitions(), &placement.kernels);
-    if let Cow::Owned(rewritten) = without_known_faults(&text) {
-        text = rewritten.into();
+    repair::before_passes(&mut module, &destination)?;
+
+    let mut options = placement.options.clone();
+    if client.is_cuda() && repair::has_row_times_columns(&module) {
+        // It makes a sum of such a product, and may write all the terms to memory first.
+        options::disable_pass(&mut options.overrides, "dot-strength-reduction");
     }
-    if must_be_exact && let Cow::Owned(exact) = with_exact_products(&text) {
-        text = exact.into();
+    let needs_review = client.is_cpu && repair::may_write_in_place(&module);
+    let raw = compile_hlo(client, module, &options)?;
+    if !needs_review {
+        return Ok(raw);
     }
-    compile(text.as_bytes())
+
+    let mut optimized = hlo::decode(hlo::module_in(raw.optimized_hlo()?)?)?;
+    if !repair::after_passes(&mut optimized) {
+        return Ok(raw);
+    }
+    tracing::debug!("the optimized program has a known fault, and is compiled again");
+    options.build.run_backend_only = true;
+    compile_hlo(client, optimized, &options)
+}
+
+fn read_with_kernels(
+    placement: &Placement,
+    program: &Program,
+    kernels: &[&Kernel],
+) -> Result<Module> {
+    match program.text() {
+        Some(text) => read::read(
+            placement,
+            kernel::substituted(text, program.definitions(), kernels).as_bytes(),
+        ),
+        None => read::read(placement, program.code()),
+    }
+}
+
+fn compile_hlo(
+    client: &RawClient,
+    module: Module,
+    options: &CompileOptions,
+) -> Result<RawExecutable> {
+    let encoded = module.encode_to_vec();
+    // Its constants may be large.
+    drop(module);
+    RawExecutable::compile(client, &encoded, "hlo", &options.encode_to_vec())
 }
 
 /// MLIR's diagnostics run over many lines and may quote a whole function.

@@ -2,7 +2,7 @@
 
 use parking_lot::Mutex;
 
-use super::hlo::Discovered;
+use super::discovered::Discovered;
 use super::inbox::Inbox;
 use super::options::XlaOptions;
 use super::target::{Placement, Target};

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::hlo::Discovered;
+use super::discovered::Discovered;
 use super::{Compiled, Executable, Placement, Target, XlaOptions};
 use crate::data::files::{AtomicFile, DUMP_MAGIC};
 use crate::data::interface::{FlagTable, Signature};

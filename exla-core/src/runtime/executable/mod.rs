@@ -3,18 +3,16 @@
 mod arguments;
 mod compile;
 mod compiled;
+mod discovered;
 mod dump;
 mod execute;
-mod hlo;
 mod hlo_sharding;
 mod inbox;
-mod mend;
 mod options;
-mod precision;
 mod proto;
+mod read;
 mod spread;
 mod target;
-mod wire;
 
 use std::any::Any;
 use std::fmt;
@@ -30,6 +28,7 @@ pub(crate) use target::Placement;
 pub use target::Target;
 
 use crate::data::callback::ensure_may_wait;
+use crate::data::hlo::Module;
 use crate::data::interface::{Delivery, Signature};
 use crate::data::program::Program;
 use crate::data::{Error, Result, Sharding};
@@ -163,6 +162,13 @@ impl Executable {
         Self::new(Arc::new(Compiled::compile(&placement, self.program())?), self.program().clone())
     }
 
+    /// Its program as the plugin reads it, with the definitions of its kernels, if the plugin tells.
+    pub(crate) fn hlo(&self) -> Result<Option<Module>> {
+        ensure_may_wait("compile")?;
+        let options = &self.0.compiled.xla_options;
+        compile::hlo_of(&Placement::new(self.device(), self.program(), options)?, self.program())
+    }
+
     /// The server that its calls without blocking go through, from the first on.
     pub(crate) fn server(&self) -> &OnceLock<ErasedServer> {
         &self.0.server
@@ -191,7 +197,7 @@ fn bytes_to_probe(compiled: &Compiled, signature: &Signature) -> Option<usize> {
     Some(each * compiled.devices.len()).filter(|&bytes| bytes >= WORTH_PROBING)
 }
 
-fn hook_names(program: &Program, discovered: Option<&hlo::Discovered>) -> Vec<String> {
+fn hook_names(program: &Program, discovered: Option<&discovered::Discovered>) -> Vec<String> {
     let mut names = program.hook_names();
     names.extend(discovered.iter().flat_map(|found| found.hooks.clone()));
     names.sort_unstable();

@@ -8,7 +8,6 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use super::proto::Override;
-use crate::data::program::{Program, has_row_times_columns};
 use crate::runtime::device::Device;
 
 /// Values by name, without the leading dashes.
@@ -54,12 +53,8 @@ pub(super) fn allows_tf32(asked: &XlaOptions) -> bool {
     asked.get(TF32).is_some_and(|value| value == "true")
 }
 
-pub(super) fn overrides(
-    device: &Device,
-    program: &Program,
-    asked: &XlaOptions,
-) -> BTreeMap<String, Override> {
-    let mut options = our_options(device, program);
+pub(super) fn overrides(device: &Device, asked: &XlaOptions) -> BTreeMap<String, Override> {
+    let mut options = our_options(device);
     for (name, value) in asked.iter().filter(|(name, _)| *name != TF32) {
         add_option(&mut options, name, value);
     }
@@ -75,6 +70,12 @@ pub(super) fn overrides(
     options.into_iter().map(|(name, value)| (name, typed(value))).collect()
 }
 
+/// Adds one more to the passes that are switched off.
+pub(super) fn disable_pass(overrides: &mut BTreeMap<String, Override>, pass: &str) {
+    let passes = overrides.entry(DISABLED_PASSES.into()).or_default().text.get_or_insert_default();
+    *passes = format!("{passes},{pass}");
+}
+
 /// Tells the CUDA plugin where its tools are, unless the user has.
 pub(super) fn add_toolkit(overrides: &mut BTreeMap<String, Override>, folder: &Path) {
     const NAME: &str = "xla_gpu_cuda_data_dir";
@@ -83,7 +84,7 @@ pub(super) fn add_toolkit(overrides: &mut BTreeMap<String, Override>, folder: &P
     }
 }
 
-fn our_options(device: &Device, program: &Program) -> XlaOptions {
+fn our_options(device: &Device) -> XlaOptions {
     let mut options = XlaOptions::new();
     if device.is_cpu() {
         // With this on, `max` and `min` lose NaNs, against the StableHLO specification.
@@ -93,17 +94,13 @@ fn our_options(device: &Device, program: &Program) -> XlaOptions {
         // With this on, `f32` to `bf16` and back rounds nothing.
         add_option(&mut options, "xla_allow_excess_precision", "false");
     }
-    if device.client().is_cuda() && program.text().is_some_and(has_row_times_columns) {
-        // It makes a sum of such a product, and may write all the terms to memory first.
-        add_option(&mut options, DISABLED_PASSES, "dot-strength-reduction");
+    if device.is_cpu() || device.client().is_cuda() {
+        // Many of its rules change values: `log(exp(x))` to `x`, or `abs(x) >= 0` to true.
+        add_option(&mut options, DISABLED_PASSES, "algsimp");
     }
     if device.is_cpu() && device.plugin().api_version() <= (0, 81) {
         // In the pinned CPU plugin, this pass scrambles the elements of transposed constants.
         add_option(&mut options, DISABLED_PASSES, "reshape-mover");
-    }
-    if !program.is_traced() && program.mentions("while") {
-        // It miscounts some loops with a stride, such as that from -5 to 0 by 2.
-        add_option(&mut options, DISABLED_PASSES, "while-loop-trip-count-annotator");
     }
     options
 }

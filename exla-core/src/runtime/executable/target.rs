@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
-use std::path::Path;
 use std::sync::LazyLock;
 
 use prost::Message;
@@ -12,12 +11,10 @@ use sha2::{Digest, Sha256};
 use super::options::{self, XLA_FLAGS, XlaOptions};
 use super::proto;
 use crate::data::program::{Program, identity_of};
+use crate::data::repair::REVISION;
 use crate::data::{Result, invalid};
 use crate::runtime::device::Device;
 use crate::runtime::kernel::{self, Kernel};
-
-/// Raise this with each new rewrite or mend, so that no cache hands out code from before it.
-const REVISION: u32 = 1;
 
 /// What an executable was compiled for. Its native code is reused only where all of this is equal.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,7 +48,7 @@ pub struct Target {
 pub(crate) struct Placement {
     /// Replica by replica, and within each, partition by partition.
     pub devices: Vec<Device>,
-    pub options: Vec<u8>,
+    pub options: proto::CompileOptions,
     /// Those among the options that the caller asked for.
     pub xla_options: XlaOptions,
     pub kernels: Vec<&'static Kernel>,
@@ -71,7 +68,6 @@ impl Placement {
                 first.id
             );
         }
-        program.check_participants()?;
         let devices: Vec<_> = (first.id..first.id + count).map(|id| first.sibling(id)).collect();
         let of_partition = (0..partitions).map(|partition| {
             let replicas = devices[partition..].iter().step_by(partitions);
@@ -90,9 +86,9 @@ impl Placement {
                 of_partition: of_partition.collect(),
             }),
         };
-        let overrides = options::overrides(first, program, xla_options);
+        let overrides = options::overrides(first, xla_options);
         let kernels = kernel::for_program(first, program);
-        let mut options = proto::CompileOptions { build: Some(build), overrides };
+        let mut options = proto::CompileOptions { build, overrides };
         let toolkit = client.is_cuda().then(|| client.plugin.toolkit());
         let target = Target {
             plugin: client.plugin.fingerprint().into(),
@@ -109,34 +105,7 @@ impl Placement {
         if let Some(folder) = toolkit.and_then(|toolkit| toolkit.folder.as_deref()) {
             options::add_toolkit(&mut options.overrides, folder);
         }
-        let options = options.encode_to_vec();
         Ok(Self { devices, options, xla_options: xla_options.clone(), kernels, target })
-    }
-
-    /// The options for HLO that has been through XLA's passes already.
-    pub fn options_without_passes(&self) -> Vec<u8> {
-        let mut options = self.decoded_options();
-        options.build.iter_mut().for_each(|build| build.run_backend_only = true);
-        options.encode_to_vec()
-    }
-
-    /// The options with which XLA also saves the program in a folder, as it is before the passes.
-    pub fn options_saving_hlo(&self, folder: &Path) -> Vec<u8> {
-        let mut options = self.decoded_options();
-        let saving = [
-            ("xla_dump_to", &*folder.to_string_lossy()),
-            ("xla_dump_hlo_as_proto", "true"),
-            ("xla_dump_hlo_module_re", ".*"),
-            ("xla_dump_compress_protos", "false"),
-        ];
-        options
-            .overrides
-            .extend(saving.map(|(name, value)| (name.into(), options::typed(value.into()))));
-        options.encode_to_vec()
-    }
-
-    fn decoded_options(&self) -> proto::CompileOptions {
-        proto::CompileOptions::decode(&self.options[..]).expect("our own message")
     }
 
     /// The key of a program in every cache.
