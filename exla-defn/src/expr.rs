@@ -123,14 +123,6 @@ impl Operand {
         }
     }
 
-    /// The value, if this is a plain integer that is not negative.
-    pub(crate) fn natural_number(&self) -> Option<u128> {
-        match self.0 {
-            Kind::Number(Scalar::Int(number)) => number.try_into().ok(),
-            _ => None,
-        }
-    }
-
     /// The type that a number has when nothing else decides.
     pub(crate) fn default_element(&self) -> ElementType {
         match self.0 {

@@ -11,7 +11,7 @@ use super::{Batch, Mapped, Operation, Purpose, held_by, holders, select_rows, sp
 use crate::Expr;
 use crate::axes::unstacked;
 use crate::graph::{Graph, Op};
-use crate::ops::{scan_with_history, uncounted};
+use crate::ops::scan_with_history;
 use crate::trace::{Region, push_node, region};
 
 /// A loop's body, traced for carries that keep their forms.
@@ -85,7 +85,7 @@ impl Batch<'_> {
         })?;
 
         let specs = specs_of(&holders(&first));
-        let condition = region(&specs, |carried| Ok(vec![uncounted(carried[count].any(..))]))?;
+        let condition = region(&specs, |carried| Ok(vec![carried[count].any(..)]))?;
         let last = push_node(Op::While, &holders(&first), [condition, body], specs)?;
         Ok(self.with_stand_ins(held_by(&first[..count], &last)))
     }

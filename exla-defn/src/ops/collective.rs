@@ -151,13 +151,7 @@ impl Expr {
             Group::Processes => self.reduce_over_processes(reducer),
             _ => {
                 let op = Op::Collective(Collective::Reduce(reducer), group.clone());
-                let reduced = push_node(op, &[self], [region], [spec])?[0];
-                if reducer == Reducer::Sum || !self.element().is_float() {
-                    return Ok(reduced);
-                }
-                // The CPU plugins keep a NaN only if the first device has it.
-                let any_is_nan = self.is_nan().convert::<u8>().reduce_in(group, Reducer::Max)?;
-                Ok(any_is_nan.greater(0).select(f64::NAN, reduced))
+                Ok(push_node(op, &[self], [region], [spec])?[0])
             }
         }
     }

@@ -6,8 +6,8 @@ use exla_core::internal::invalid;
 use exla_core::internal::methods::*;
 use exla_core::{Container, Error, Result, Typespec};
 
+use super::arange;
 use super::create::check_countable;
-use super::{arange, optimization_barrier};
 use crate::Expr;
 use crate::axes::{spec_of, stacked, unstacked};
 use crate::graph::Op;
@@ -29,7 +29,7 @@ pub fn while_loop<C: Container<Expr>>(
             let current = rebuilt(&flat, &leaves)?;
             let answer = user(|| condition(current));
             Typespec::scalar::<bool>().expect(&answer.checked()?, || "the condition".into())?;
-            Ok(vec![uncounted(answer)])
+            Ok(vec![answer])
         })?;
         let body = region(&specs.leaves, |leaves| {
             let current = rebuilt(&flat, &leaves)?;
@@ -39,12 +39,6 @@ pub fn while_loop<C: Container<Expr>>(
         rebuilt(&flat, &push_node(Op::While, &flat.leaves, [condition, body], specs.leaves)?)
     });
     last.unwrap_or_else(|| placeholders(&state))
-}
-
-/// XLA miscounts the rounds of some loops whose condition is a plain comparison. A barrier around
-/// that would not do: one of the counts is made after barriers are gone.
-pub(crate) fn uncounted(condition: Expr) -> Expr {
-    condition & optimization_barrier(super::constant(true))
 }
 
 /// Runs one of two branches, by a scalar `pred`. Both must give the same typespecs.

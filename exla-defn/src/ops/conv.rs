@@ -123,45 +123,9 @@ pub(crate) fn convolve(
     if result.element_count() == 0 || spec.element_count() == 0 {
         return Ok(Expr::zeros_of(&result));
     }
-    let mut input = input;
-    let mut edges = window.edges().to_vec();
-    for (axis, (before, after)) in edges.iter_mut().enumerate() {
-        // With negative padding, the CPU plugins read past the input.
-        match input.cut_edges(axis + 1, [before, after], input_dilation[axis]) {
-            Some(rest) => input = rest,
-            None => return Ok(Expr::zeros_of(&result)),
-        }
-    }
-    let window = window.padding(Padding::Explicit(edges));
-    let mut geometry = ConvGeometry { window, input_dilation, groups };
+    let geometry = ConvGeometry { window, input_dilation, groups };
     if is_beyond_the_library(&spec) && !is_cpu()? {
         return by_patches(product, input, kernel, &geometry, &result).reshape_like(result);
     }
-    input = without_group_axes(input, &mut geometry);
-    if spec.element().is_integer() {
-        // Where XLA folds a convolution of constants, it saturates the sums, which must wrap around.
-        input = optimization_barrier(input);
-    }
     push(Op::Conv(Arc::new(geometry), product.precision), &[input, kernel], result)
-}
-
-/// XLA takes an axis for a group of channels if a kernel of `k` taps moves by `k - 1` over an
-/// unpadded input that is spread by `k`, and may then abort. So such an input is spread beforehand,
-/// behind a barrier, which also keeps XLA from folding an earlier `pad` into the same form.
-fn without_group_axes(mut input: Expr, geometry: &mut ConvGeometry) -> Expr {
-    let ConvGeometry { window, input_dilation, .. } = geometry;
-    let axes = window.sizes.len();
-    for axis in 0..axes {
-        let is_at_risk = axes > 1
-            && window.strides[axis] + 1 == window.sizes[axis]
-            && window.dilation[axis] == 1
-            && window.edges()[axis] == (0, 0);
-        if is_at_risk {
-            let mut padding = vec![(0, 0, 0); axes + 2];
-            padding[axis + 1].2 = input_dilation[axis] - 1;
-            input_dilation[axis] = 1;
-            input = optimization_barrier(input.pad_between(padding, 0));
-        }
-    }
-    input
 }

@@ -13,7 +13,6 @@ pub(super) fn is_beyond_the_library(input: &Typespec) -> bool {
 }
 
 /// Gathers the *patch* of the input that the kernel covers at each place, and multiplies by that.
-/// The edges must not be negative.
 pub(super) fn by_patches(
     product: Product,
     input: Expr,

@@ -396,15 +396,6 @@ impl Expr {
             return Ok(self);
         }
         kind.takes().check(&spec)?;
-        if kind == Unary::LeadingZeros && spec.element().is_signed() {
-            // The pinned CPU plugin folds a narrow negative constant as if it had 64 bits.
-            let counted = push(Op::Unary(kind), &[self.maximum(0)], spec)?;
-            return Ok(self.less(0).select(0, counted));
-        }
-        if kind == Unary::Abs && spec.element().is_signed() {
-            // XLA drops the `abs` of a square, though an integer's may have wrapped around.
-            return Ok(self.maximum(-self));
-        }
         let element = match kind {
             Unary::IsFinite => ElementType::Pred,
             Unary::Abs | Unary::Real | Unary::Imag => spec.element().real(),
@@ -415,48 +406,13 @@ impl Expr {
 }
 
 pub(super) fn binary(kind: Binary, left: Operand, right: Operand) -> Result<Expr> {
-    let known_right = right.natural_number();
     let (operands, spec) = unify([left, right], None, kind.takes())?;
-    if kind == Binary::Pow && spec.element().is_integer() {
-        return integer_power(operands[0], operands[1], known_right);
-    }
     let element = match (kind, spec.element()) {
         (Binary::Complex, ElementType::F32) => ElementType::C64,
         (Binary::Complex, _) => ElementType::C128,
         (_, element) => element,
     };
     push(Op::Binary(kind), &operands, spec.with_element(element))
-}
-
-/// By repeated squaring, wrapping around as a product does. XLA's own looks at only the lowest six
-/// bits of the exponent.
-fn integer_power(base: Expr, exponent: Expr, known_exponent: Option<u128>) -> Result<Expr> {
-    let bits = match known_exponent {
-        Some(exponent) => (u128::BITS - exponent.leading_zeros()) as usize,
-        None => 8 * base.element().size() - usize::from(base.element().is_signed()),
-    };
-    // The state is the power so far, and the base to the power of the bit's value.
-    let take_bit = |state: &[Expr], bit: Operand| {
-        let is_clear = (exponent.shr_logical(bit) & 1).equal(0);
-        vec![is_clear.select(state[0], state[0] * state[1]), state[1] * state[1]]
-    };
-    let mut state = vec![base.full_like(1), base];
-    if known_exponent.is_some() || trace::with(|trace| Ok(trace.is_scalar_only()))? {
-        for bit in 0..bits {
-            state = take_bit(&state, bit.into());
-        }
-    } else {
-        // Written out, all these rounds would be copied into each use, and can take minutes to compile.
-        let each_bit = arange(bits).convert_to(base.element());
-        let round = |state: &[Expr], bit: &[Expr]| Ok(take_bit(state, bit[0].into()));
-        (state, _) = scan_leaves(&state, &[each_bit], false, round)?;
-    }
-    let power = state[0];
-    if base.element().is_unsigned() || known_exponent.is_some() {
-        return Ok(power);
-    }
-    // The inverse of a power is cut to 0, unless that power is 1 or -1.
-    Ok((exponent.less(0) & base.not_equal(1) & base.not_equal(-1)).select(0, power))
 }
 
 /// Brings operands to one type and one shape, to which `also` must broadcast too.

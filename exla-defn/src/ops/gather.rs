@@ -143,13 +143,8 @@ impl Expr {
     #[track_caller]
     pub fn gather(self, starts: Self, dims: &GatherDims) -> Self {
         op("gather", || {
-            let mut starts = indices(starts.into())?;
+            let starts = indices(starts.into())?;
             let blocks = dims.blocks(&self.checked()?, &starts.checked()?)?;
-            // XLA makes a dynamic slice of a single block, and forgets to move its start into range
-            // where it merges that with another.
-            if starts.checked()?.element_count() == dims.start_index_map.len() {
-                starts = dims.fitted(self, starts)?;
-            }
             push(Op::Gather(Arc::new(dims.clone())), &[self, starts], blocks)
         })
     }
@@ -177,7 +172,8 @@ impl Expr {
                 .expect(&updates.checked()?, || "the updates".into())?;
             let count: usize = starts.shape()[..starts.rank() - 1].iter().product();
             if combine == Combine::Add && count > SHORT_SUM {
-                return self.widened(|x| x.merge_blocks(starts, updates.to_wide(), dims, combine));
+                return self
+                    .widened(|x| x.scatter_as_stored(starts, updates.to_wide(), dims, combine));
             }
             self.scatter_as_stored(starts, updates, dims, combine)
         })
@@ -191,58 +187,9 @@ impl Expr {
         dims: &GatherDims,
         combine: Combine,
     ) -> Result<Self> {
-        let count: usize = starts.shape()[..starts.rank() - 1].iter().product();
-        if count == 1 {
-            return self.merge_one_block(starts, updates, dims, combine);
-        }
-        self.merge_blocks(starts, updates, dims, combine)
-    }
-
-    /// To drop a single block that does not fit, XLA writes back what it reads there, and may read
-    /// at another place than it writes. So the block is moved inside, and made to change nothing.
-    fn merge_one_block(
-        self,
-        start: Self,
-        update: Self,
-        dims: &GatherDims,
-        combine: Combine,
-    ) -> Result<Self> {
-        let inside = dims.fitted(self, start)?;
-        let fits = inside.equal(start).all(..);
-        let without_effect = match combine {
-            // Adding this zero keeps the sign of a zero too.
-            Combine::Add => -update.zeros_like(),
-            _ => self.gather(inside, dims),
-        };
-        self.merge_blocks(inside, fits.select(update, without_effect), dims, combine)
-    }
-
-    fn merge_blocks(
-        self,
-        mut starts: Self,
-        updates: Self,
-        dims: &GatherDims,
-        combine: Combine,
-    ) -> Result<Self> {
         let spec = self.checked()?;
-        let mut dims = dims.clone();
         if updates.checked()?.element_count() == 0 {
             return Ok(self);
-        }
-        if dims.start_index_map.is_empty() {
-            // XLA merges only the last block if the starts hold no numbers, so they get a 0.
-            let mut shape = starts.shape();
-            *shape.last_mut().expect("`blocks` has checked the rank") = 1;
-            starts = super::zeros::<i32>(shape);
-            dims.start_index_map.push(0);
-            if spec.rank() == 0 {
-                dims.slice_sizes = vec![1];
-                dims.collapsed_dims = vec![0];
-                return self
-                    .reshape([1])
-                    .merge_blocks(starts, updates, &dims, combine)?
-                    .reshape_like(spec);
-            }
         }
         let scalar = Typespec::new(spec.element(), []);
         let merge = scalar_region(&[scalar.clone(), scalar], "a reducer", |pair| {
@@ -253,7 +200,7 @@ impl Expr {
                 Combine::Min => pair[0].minimum(pair[1]),
             }])
         })?;
-        let op = Op::Scatter(Arc::new(dims), combine);
+        let op = Op::Scatter(Arc::new(dims.clone()), combine);
         Ok(push_node(op, &[self, starts, updates], [merge], [spec])?[0])
     }
 

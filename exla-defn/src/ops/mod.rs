@@ -27,7 +27,7 @@ mod window;
 pub use barrier::optimization_barrier;
 pub use collective::{replica_count, replica_id};
 pub(crate) use control::{
-    check_like, placeholders, rebuilt, scan_leaves, scan_with_history, traced_once, uncounted,
+    check_like, placeholders, rebuilt, scan_leaves, scan_with_history, traced_once,
 };
 pub use control::{cond, fori_loop, scan, scan_reverse, switch, while_loop};
 pub use conv::Conv;

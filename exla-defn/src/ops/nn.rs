@@ -149,6 +149,6 @@ impl Expr {
 
     /// A shift that cancels out, so no gradient needs to flow through it.
     fn peak(self, axes: impl Into<Axes>) -> Self {
-        op("max", || self.loose_max(axes.into())).stop_gradient()
+        self.max(axes).stop_gradient()
     }
 }

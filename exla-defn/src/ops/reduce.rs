@@ -47,18 +47,6 @@ impl Reducer {
         })?;
         Ok((Operand::from(initial).or_of(element)?, region))
     }
-
-    /// Like [`parts`](Self::parts), but sure to pass on NaN. The CPU plugin with StableHLO 1.20
-    /// hands long reductions with a plain `maximum` or `minimum` to a kernel that skips it.
-    pub(super) fn parts_keeping_nan(self, spec: &Typespec) -> Result<(Expr, Region)> {
-        let (initial, plain) = self.parts(spec)?;
-        let beats: fn(Expr, Expr) -> Expr = match self {
-            Self::Max if spec.element().is_float() => Expr::greater,
-            Self::Min if spec.element().is_float() => Expr::less,
-            _ => return Ok((initial, plain)),
-        };
-        Ok((initial, pair_region(spec.element(), |a, b| (beats(a, b) | a.is_nan()).select(a, b))?))
-    }
 }
 
 /// The lowest (-1) or highest (1) value of a type.
@@ -223,18 +211,12 @@ impl Expr {
         self.convert_to(self.element().widened())
     }
 
-    /// Like [`max`](Self::max), but free to skip NaN, so that the plugin may use its own kernel.
-    pub(super) fn loose_max(self, axes: Axes) -> Result<Self> {
-        let (initial, region) = Reducer::Max.parts(&self.checked()?)?;
-        Ok(reduction(&[self], &[initial], &axes, Reducer::Max, region)?[0])
-    }
-
     fn nonzero(self) -> Self {
         if self.element() == ElementType::Pred { self } else { self.not_equal(0) }
     }
 
     fn fold(self, axes: Axes, reducer: Reducer) -> Result<Self> {
-        let (initial, region) = reducer.parts_keeping_nan(&self.checked()?)?;
+        let (initial, region) = reducer.parts(&self.checked()?)?;
         Ok(reduction(&[self], &[initial], &axes, reducer, region)?[0])
     }
 

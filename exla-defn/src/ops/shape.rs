@@ -179,41 +179,11 @@ impl Expr {
             resized(&spec, spread).validate()?;
             let sizes = axes().map(|(&size, &padding)| padded_size(size, padding));
             match sizes.collect::<Option<Dims>>() {
-                Some(dims) => self.cut_and_pad(padding, value, resized(&spec, dims)),
+                Some(_) if padding.iter().all(|pad| *pad == (0, 0, 0)) => Ok(self),
+                Some(dims) => push(Op::Pad(padding.into()), &[self, value], resized(&spec, dims)),
                 None => invalid!("the padding {padding:?} cuts more than {spec} has"),
             }
         })
-    }
-
-    /// XLA merges a `pad` into the window that follows it, wrongly if the `pad` cuts.
-    fn cut_and_pad(
-        mut self,
-        mut padding: Vec<(i64, i64, usize)>,
-        value: Self,
-        result: Typespec,
-    ) -> Result<Self> {
-        for (axis, (before, after, between)) in padding.iter_mut().enumerate() {
-            match self.cut_edges(axis, [before, after], *between + 1) {
-                Some(rest) => self = rest,
-                None => return value.broadcast_like(&result),
-            }
-        }
-        if padding.iter().all(|pad| *pad == (0, 0, 0)) {
-            return Ok(self);
-        }
-        push(Op::Pad(padding.into()), &[self, value], result)
-    }
-
-    /// Turns the negative edges of an axis, whose elements will stand `step` apart, into a slice.
-    /// Gaps that go with the elements come back as positive edges. Gives nothing if no element is left.
-    pub(super) fn cut_edges(self, axis: usize, edges: [&mut i64; 2], step: usize) -> Option<Self> {
-        let [first, last] = edges.map(|edge| {
-            let elements = ((*edge).min(0).unsigned_abs() as usize).div_ceil(step);
-            *edge += (elements * step) as i64;
-            elements
-        });
-        let size = self.dim(axis);
-        (first + last < size).then(|| self.slice(axis, first..size - last))
     }
 
     /// Reverses the order along some axes.

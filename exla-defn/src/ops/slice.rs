@@ -85,7 +85,7 @@ impl Expr {
             if !fits_inside(sizes, &spec) {
                 invalid!("a block of the sizes {sizes:?} does not fit inside {spec}");
             }
-            let operands = [vec![self], positions(starts, &spec, sizes)?].concat();
+            let operands = [vec![self], positions(starts, &spec)?].concat();
             push(Op::DynamicSlice, &operands, resized(&spec, sizes.iter().copied()))
         })
     }
@@ -132,7 +132,7 @@ impl Expr {
                     "cannot write {block} into {spec}; it must have the same type and rank, and fit inside"
                 );
             }
-            let starts = positions(starts, &spec, block.dims())?;
+            let starts = positions(starts, &spec)?;
             push(Op::DynamicUpdate, &[vec![self, update], starts].concat(), spec)
         })
     }
@@ -185,13 +185,8 @@ fn only(spec: &Typespec, axis: usize, start: Operand) -> impl Iterator<Item = Op
     (0..spec.rank()).map(move |other| if other == axis { start.clone() } else { 0.into() })
 }
 
-/// Scalars of one integer type, at which a block of these sizes fits. XLA should move them itself,
-/// but forgets to where it merges two slices, or splits one over devices.
-fn positions(
-    starts: impl IntoIterator<Item: Into<Operand>>,
-    spec: &Typespec,
-    sizes: &[usize],
-) -> Result<Vec<Expr>> {
+/// Scalars of one integer type.
+fn positions(starts: impl IntoIterator<Item: Into<Operand>>, spec: &Typespec) -> Result<Vec<Expr>> {
     let starts = starts
         .into_iter()
         .map(|start| super::gather::indices(start.into()))
@@ -200,12 +195,7 @@ fn positions(
     if let Some(start) = starts.iter().find(|start| start.rank() > 0) {
         invalid!("a start must be a scalar, not {}", start.spec());
     }
-    let is_wide = starts.iter().any(|start| start.element() == ElementType::S64)
-        || spec.dims().iter().any(|&size| i32::try_from(size).is_err());
+    let is_wide = starts.iter().any(|start| start.element() == ElementType::S64);
     let element = if is_wide { ElementType::S64 } else { ElementType::S32 };
-    let fitted = |((start, room), size): ((Expr, &usize), &usize)| match room - size {
-        0 => Expr::zeros_of(&Typespec::new(element, [])),
-        last => start.convert_to(element).clamp(0, last),
-    };
-    Ok(starts.into_iter().zip(spec.dims()).zip(sizes).map(fitted).collect())
+    Ok(starts.into_iter().map(|start| start.convert_to(element)).collect())
 }

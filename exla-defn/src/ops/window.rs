@@ -80,17 +80,6 @@ impl Window {
         axes.any(|(&(before, after), &size)| before.min(0) + after.min(0) <= -(size as i64))
     }
 
-    /// The negative parts of a fitted window's padding, and the window with the rest. XLA aborts on
-    /// some windows that cut their input.
-    fn without_cuts(self) -> (Vec<(i64, i64)>, Self) {
-        let part = |keep: fn(i64, i64) -> i64| -> Vec<_> {
-            self.edges().iter().map(|&(before, after)| (keep(before, 0), keep(after, 0))).collect()
-        };
-        let cuts = part(i64::min);
-        let rest = part(i64::max);
-        (cuts, self.padding(Padding::Explicit(rest)))
-    }
-
     /// How many elements of the input one window spans along an axis.
     pub(crate) fn span(&self, axis: usize) -> usize {
         dilated(self.sizes[axis], self.dilation[axis])
@@ -217,7 +206,7 @@ impl Expr {
     }
 
     fn pool(self, window: &Window, reducer: Reducer) -> Result<Self> {
-        let (initial, region) = reducer.parts_keeping_nan(&self.checked()?)?;
+        let (initial, region) = reducer.parts(&self.checked()?)?;
         self.slide(window, reducer, initial, region)
     }
 
@@ -235,9 +224,7 @@ impl Expr {
         {
             return initial.broadcast_like(&result);
         }
-        let (cuts, window) = window.without_cuts();
-        let operands = [self.pad(cuts, initial), initial];
-        Ok(push_node(Op::ReduceWindow(Arc::new(window), reducer), &operands, [region], [result])?
-            [0])
+        let op = Op::ReduceWindow(Arc::new(window), reducer);
+        Ok(push_node(op, &[self, initial], [region], [result])?[0])
     }
 }
