@@ -3,6 +3,7 @@
 //! It gives more than one, because a hook that has no callback is left out, with all the work that
 //! only that hook needs.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use exla_core::container::{Flat, Structure};
@@ -13,10 +14,12 @@ use exla_hooks::Hooks;
 
 use crate::graph::Graph;
 use crate::plan::Plan;
+use crate::status::{Check, with_status};
 use crate::topology::Topology;
 use crate::trace::{record, user};
 use crate::{Expr, emit};
 
+#[derive(Clone)]
 pub(crate) struct Function {
     pub graph: Arc<Graph>,
     /// As the caller asked for them: donated, lazy or plain.
@@ -26,6 +29,8 @@ pub(crate) struct Function {
     /// The callbacks that `hook_with` gave.
     pub default_hooks: Hooks<'static>,
     pub topology: Topology,
+    /// If there are any, they have left the graph, whose last result is their status.
+    pub checks: Vec<Check>,
 }
 
 /// A function's program for one set of hooks.
@@ -66,7 +71,14 @@ impl Function {
         let specs: Vec<_> = parameters.iter().map(|parameter| parameter.spec.clone()).collect();
         let (graph, default_hooks) = record(origin, topology, &specs, body)?;
         let hook_names = graph.hooks.union(&graph.host_calls).cloned().collect();
-        Ok(Self { graph, parameters, hook_names, default_hooks, topology: topology.clone() })
+        Ok(Self {
+            graph,
+            parameters,
+            hook_names,
+            default_hooks,
+            topology: topology.clone(),
+            checks: Vec::new(),
+        })
     }
 
     /// Traces a user's closure, whose argument is nested as `input` says. Also gives the nesting of
@@ -88,8 +100,30 @@ impl Function {
         Ok((function, output))
     }
 
+    /// The same function, with its checks turned into a status.
+    pub fn with_status(&self) -> Result<Cow<'_, Self>> {
+        let first = self.graph.nodes.iter().find(|node| node.has_checks());
+        let Some(first) = first.filter(|_| self.checks.is_empty()) else {
+            return Ok(Cow::Borrowed(self));
+        };
+        let mut checks = Vec::new();
+        let traced =
+            Self::trace_leaves(first.origin, &self.topology, self.parameters.clone(), |inputs| {
+                let results;
+                (results, checks) = with_status(&self.graph, &inputs)?;
+                Ok(results)
+            })?;
+        let mut graph = Arc::into_inner(traced.graph).expect("nothing else has seen it");
+        graph.asked_of_processes.clone_from(&self.graph.asked_of_processes);
+        Ok(Cow::Owned(Self { graph: Arc::new(graph), checks, ..self.clone() }))
+    }
+
     /// Writes the program. `active_hooks` are the hooks to keep, sorted. Host calls always stay.
     pub fn emit(&self, active_hooks: &[String], unused: UnusedArguments) -> Result<Emitted> {
+        self.with_status()?.emit_as_it_is(active_hooks, unused)
+    }
+
+    fn emit_as_it_is(&self, active_hooks: &[String], unused: UnusedArguments) -> Result<Emitted> {
         let mut hooks = self.hook_names.clone();
         hooks.retain(|name| {
             active_hooks.binary_search(name).is_ok() || self.graph.host_calls.contains(name)
@@ -116,7 +150,7 @@ impl Function {
                 parameter.donatable = false;
             }
         }
-        let program = emit::module(&self.graph, plan, parameters, &self.topology)?;
+        let program = emit::module(&self.graph, &self.checks, plan, parameters, &self.topology)?;
         Ok(Emitted { program, inputs, hooks })
     }
 }

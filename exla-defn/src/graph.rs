@@ -34,6 +34,8 @@ pub(crate) struct Graph {
     pub host_calls: BTreeSet<String>,
     /// Whether it talks to other processes, here or in a region.
     pub has_messages: bool,
+    /// Whether it has a check, here or in a region.
+    pub has_checks: bool,
     /// In a whole function's graph: the operations between processes as the user asked for them.
     /// Several kinds make the same messages.
     pub asked_of_processes: Vec<String>,
@@ -91,6 +93,8 @@ pub(crate) enum Op {
     Conv(Arc<ConvGeometry>, Precision),
     /// Its region is the definition, which captures nothing.
     Kernel(&'static Kernel),
+    /// The same in a pool. The last operand is not for the kernel: it says whose failure one is.
+    KernelForRow(&'static Kernel),
     /// The last operand counts along the axis, so the last result is the permutation.
     Sort(usize),
     TopK,
@@ -111,6 +115,8 @@ pub(crate) enum Op {
         length: usize,
         reverse: bool,
     },
+    /// Fails the run with this message, unless its input is true.
+    Check(Arc<str>),
     Hook(Arc<Callee>),
     HostCall(Arc<Callee>),
     /// Passes on the results of a function with a gradient of its own, which is the region. Takes
@@ -158,6 +164,14 @@ impl Graph {
         !self.hooks.is_empty() || !self.host_calls.is_empty()
     }
 
+    /// Whether it calls a kernel of the user's, here or in a region.
+    pub fn has_users_kernels(&self) -> bool {
+        self.nodes.iter().any(|node| match node.op {
+            Op::Kernel(kernel) => !kernel.is_built_in(),
+            _ => node.regions.iter().any(|region| region.has_users_kernels()),
+        })
+    }
+
     pub fn result_specs(&self) -> impl Iterator<Item = &Typespec> {
         self.results.iter().map(|&id| &self.specs[id])
     }
@@ -180,6 +194,12 @@ impl Node {
     pub fn captured_by(&self, region: usize) -> impl Iterator<Item = (Id, Id)> {
         let outer = self.inputs[self.captures(region)].iter().copied();
         outer.zip(self.regions[region].captures.iter().copied())
+    }
+
+    /// Whether it is a check, or runs one. Work that is repeated has been checked already.
+    pub fn has_checks(&self) -> bool {
+        let is_check = matches!(self.op, Op::Check(_));
+        !self.muted && (is_check || self.running_regions().iter().any(|region| region.has_checks))
     }
 
     /// The regions that run when the node does. A custom gradient runs only once it is replayed.

@@ -29,6 +29,7 @@ pub mod ops;
 mod plan;
 mod product;
 mod replay;
+mod status;
 mod topology;
 mod trace;
 mod tracer;

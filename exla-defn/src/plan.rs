@@ -59,6 +59,9 @@ impl Plan {
             if has_effects {
                 depth = depth.max(Some(effect_depth));
             }
+            if !muted && node.has_checks() {
+                depth = depth.max(Some(0));
+            }
             // Without a depth, nothing needs the node.
             let Some(mut depth) = depth else { continue };
             if muted && let Op::HostCall(call) = &node.op {

@@ -22,14 +22,14 @@ pub(crate) fn replay(graph: &Graph, inputs: &[Expr], mode: Replay<'_>) -> Result
     interpret(Copying { graph, mode }, graph, inputs)
 }
 
-/// Adds the same operation on other inputs. A muted copy of a hook is nothing at all.
+/// Adds the same operation on other inputs. A muted copy of a hook or a check is nothing at all.
 pub(crate) fn copy_node(
     node: &Node,
     inputs: &[Expr],
     specs: &[Typespec],
     muted: bool,
 ) -> Result<Exprs> {
-    if muted && matches!(node.op, Op::Hook(_)) {
+    if muted && matches!(node.op, Op::Hook(_) | Op::Check(_)) {
         return Ok(Exprs::new());
     }
     let muted = muted || node.muted;

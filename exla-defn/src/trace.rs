@@ -351,6 +351,7 @@ impl Trace {
             Op::HostCall(call) if !muted => graph.host_calls.extend([call.name.clone()]),
             _ => {}
         }
+        graph.has_checks |= node.has_checks();
         graph.has_messages |= node.op.is_message() && !muted;
         for region in node.running_regions().iter().filter(|_| !muted) {
             graph.has_messages |= region.has_messages;

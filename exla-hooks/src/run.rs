@@ -241,7 +241,12 @@ impl Handler for RunHandler<'_> {
         self.router.serve(frame, self.lists)
     }
 
-    fn note_made_up_results(&self, cause: &Error) {
-        self.router.make_up(cause.clone());
+    fn on_failed_kernel(&self, cause: &Error, _row: Option<usize>) -> bool {
+        self.router.survives_failed_kernel(cause)
+    }
+
+    fn on_failed_check(&self, error: Error) -> Result<()> {
+        self.router.fail(error);
+        Ok(())
     }
 }

@@ -195,6 +195,7 @@ impl<A: Container<Buffer>> Sender<A> {
             for (index, (leaf, parameter)) in
                 flat.leaves.iter().zip(&stream.signature.inputs).enumerate()
             {
+                parameter.check_range(leaf, &|| parameter.describe("input", index))?;
                 match leaf.data() {
                     _ if parameter.delivery == Delivery::Unused => {}
                     ArgumentData::Host(tensor) => packet.push(tensor.storage().clone()),

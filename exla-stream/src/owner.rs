@@ -75,7 +75,10 @@ impl Owner {
         }
         self.router.drain_async().await;
         if let (None, Some(cause)) = (self.failure.get(), self.router.failure()) {
-            self.fail(cause.clone(), self.accumulator().await.ok());
+            match &self.home {
+                Home::Alone(resident) => resident.fail(cause.clone(), true),
+                Home::Pooled(member) => member.fail(cause.clone(), member.accumulator().await.ok()),
+            };
         }
         self.check_alive()
     }

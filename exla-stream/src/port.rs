@@ -1,16 +1,16 @@
 //! What a stream's owner shares with the loop that steps it, whether that is its own or a pool's.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use exla_core::container::Flat;
 use exla_core::internal::methods::*;
 use exla_core::internal::{Signal, Spinner, in_callback, invalid};
-use exla_core::{Buffer, Device, Error, Result, Typespec};
+use exla_core::{Buffer, Delivery, Device, Error, Program, Result, Tensor, Typespec};
 use exla_hooks::internal::Router;
 
-use crate::ring::{Drain, Feeder, Stepper, ring};
+use crate::ring::{Drain, Feeder, Leftovers, Packet, Stepper, ring};
 use crate::schedule::Schedule;
 use crate::step::Structures;
 use crate::{StreamOptions, StreamSignature};
@@ -29,6 +29,7 @@ pub(crate) struct Port {
     pub is_detached: AtomicBool,
     /// One half of a split stream is gone.
     pub ended: AtomicBool,
+    has_failed_check: AtomicBool,
     pub failure: OnceLock<Error>,
     /// An output is ready, a turn has ended, or the sender is gone.
     pub progress: Signal,
@@ -60,6 +61,7 @@ impl Port {
             halted: false.into(),
             is_detached: false.into(),
             ended: false.into(),
+            has_failed_check: false.into(),
             failure: OnceLock::new(),
             progress: Signal::default(),
             room: Signal::default(),
@@ -73,12 +75,37 @@ impl Port {
         self.failure.get().map_or(Ok(()), |failure| Err(failure.clone()))
     }
 
+    /// Whether the step under way gives no output, because that rests on a failed check or on zeros
+    /// in place of an answer.
+    #[inline]
+    pub fn is_spoilt(&self) -> bool {
+        self.has_failed_check.load(SeqCst) || self.router.is_cut_off() || self.router.has_made_up()
+    }
+
+    /// Takes note of the status that a step of this program has given.
+    pub fn note_status(&self, program: &Program, status: &[u8]) {
+        if let Err(error) = program.verdict(status) {
+            self.has_failed_check.store(true, SeqCst);
+            self.router.fail(error);
+        }
+    }
+
     /// Stops the stream for good, and gives the error that all calls get from now on.
-    pub fn fail(&self, cause: Error, accumulator: Option<Flat<Buffer>>) -> Error {
-        let accumulator = accumulator.map(Box::new);
-        let failure = self
-            .failure
-            .get_or_init(|| Error::StreamFailed { cause: Box::new(cause), accumulator });
+    pub fn fail(
+        &self,
+        cause: Error,
+        accumulator: Option<Flat<Buffer>>,
+        leftovers: impl FnOnce() -> Leftovers,
+    ) -> Error {
+        let failure = self.failure.get_or_init(|| {
+            let leftovers = leftovers();
+            let signature = self.signature.clone();
+            let structure = self.structures.input.clone().unwrap_or_default();
+            Error::stream_failed(cause, accumulator, move || {
+                let unpack = |packet| Ok(Flat::new(signature.unpack(packet)?, structure.clone()));
+                leftovers.inputs().into_iter().map(unpack).collect()
+            })
+        });
         self.progress.notify();
         self.room.notify();
         failure.clone()
@@ -94,9 +121,25 @@ impl Port {
         /// A hook may be blocked on something that is dropped after the stream.
         const PATIENCE: Duration = Duration::from_secs(5);
         let may_wait = !in_callback()
-            && !self.is_detached.load(std::sync::atomic::Ordering::SeqCst)
+            && !self.is_detached.load(SeqCst)
             && self.device.ensure_not_forked("").is_ok();
         may_wait && self.progress.wait(Some(Instant::now() + PATIENCE), is_idle)
+    }
+}
+
+impl StreamSignature {
+    /// The leaves of an input. Those that the step ignores are not in its packet, and become zeros.
+    fn unpack(&self, packet: Packet) -> Result<Vec<Tensor>> {
+        let mut packet = packet.into_iter();
+        let mut leaves = Vec::new();
+        for input in &self.inputs {
+            let sent = if input.delivery == Delivery::Unused { None } else { packet.next() };
+            leaves.push(match sent {
+                Some(storage) => Tensor::from_storage(input.spec.clone(), storage)?,
+                None => Tensor::zeros(input.spec.clone())?,
+            });
+        }
+        Ok(leaves)
     }
 }
 

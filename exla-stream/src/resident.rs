@@ -106,7 +106,8 @@ impl Resident {
 
     /// Stops the stream for good. The error carries the accumulator, unless that is lost.
     pub fn fail(&self, cause: Error, kept_accumulator: bool) -> Error {
-        self.port.fail(cause, kept_accumulator.then(|| self.accumulator()))
+        let accumulator = kept_accumulator.then(|| self.accumulator());
+        self.port.fail(cause, accumulator, || self.looping.lock().retire())
     }
 
     /// The accumulator between turns.

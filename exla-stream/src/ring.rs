@@ -51,6 +51,7 @@ impl Cell {
 }
 
 /// A position in the ring. It is written at every step, so it shares no cache line.
+#[derive(Clone)]
 #[repr(align(128))]
 struct Cursor {
     ring: Arc<Ring>,
@@ -68,6 +69,9 @@ pub struct Feeder {
 
 /// Turns inputs into outputs.
 pub struct Stepper(Cursor);
+
+/// The inputs that a stepper has given up, with any that are put in later.
+pub struct Leftovers(Cursor);
 
 /// Takes outputs out.
 pub struct Drain(Cursor);
@@ -188,6 +192,31 @@ impl Stepper {
         let was_in_spare = self.0.is_in_spare();
         self.0.slot().output.stamp.store(self.0.step + 1, Release);
         self.0.advance(was_in_spare);
+    }
+
+    /// Gives up all inputs, but for that of a step that `has_begun`. It never has another.
+    #[cold]
+    pub fn retire(&mut self, has_begun: bool) -> Leftovers {
+        let mut cursor = self.0.clone();
+        if has_begun && self.has_input() {
+            cursor.advance(cursor.is_in_spare());
+        }
+        self.0.step = usize::MAX - 1;
+        Leftovers(cursor)
+    }
+}
+
+impl Leftovers {
+    pub fn inputs(&self) -> Vec<Packet> {
+        let mut cursor = self.0.clone();
+        let mut inputs = Vec::new();
+        while cursor.holds(&cursor.slot().input) {
+            // SAFETY: the feeder has published this input, and comes back only after its output has
+            // been received. The stepper has retired, so there will be none, and nobody writes here.
+            inputs.push(unsafe { &*cursor.slot().input.address() }.clone());
+            cursor.advance(cursor.is_in_spare());
+        }
+        inputs
     }
 }
 

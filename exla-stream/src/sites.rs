@@ -64,6 +64,14 @@ impl StreamSignature {
         })
     }
 
+    /// What one replica of a loop hands over after a step: its outputs, and then the status of any
+    /// checks, which has the shape of `rows`.
+    pub(crate) fn handed_over(&self, program: &Program, rows: &[usize]) -> Vec<Typespec> {
+        let outputs = &self.outputs[..self.outputs.len() / program.replicas()];
+        let status = program.has_checks().then(|| Typespec::of::<i32>(rows));
+        [outputs, status.as_slice()].concat()
+    }
+
     pub(crate) fn add_to(self, table: &mut FlagTable, is_gated: bool) -> Result<LoopFlags> {
         let question = if is_gated { StreamSite::GoOnWithInput } else { StreamSite::GoOn };
         table.add(question.into())?;

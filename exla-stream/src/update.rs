@@ -203,11 +203,10 @@ pub(crate) fn run_update(
 ) -> Result<ResultList, RunFailure> {
     run_over(executable, input, kept, state_length, |lists| {
         let handler = RunHandler { router, lists };
-        let handler = executable.program().calls_host().then_some(&handler as _);
         // As for a turn, the stream's own reservation is no obstacle.
         let _guards: Vec<_> = executable.locks().map(|lock| lock.acquire()).collect();
         // SAFETY: `run_over` has prepared the list, and replaces or drops its donated buffers.
-        unsafe { executable.execute_with_lock_held(lists, handler) }
+        unsafe { executable.execute_with_lock_held(lists, Some(&handler)) }
     })
 }
 

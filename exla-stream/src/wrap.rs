@@ -71,9 +71,10 @@ fn wrap(step: &Program, inputs: usize, outputs: usize, is_gated: bool) -> Result
     roles.partitioner = step.partitioner()?;
 
     let mut table = step.flags().clone();
+    let outputs = &roles.outputs[..outputs];
     let feeds = StreamSignature {
         inputs: vec![&roles.inputs[..]; step.replicas()].concat(),
-        outputs: vec![&roles.outputs[..]; step.replicas()].concat(),
+        outputs: vec![outputs; step.replicas()].concat(),
     };
     let flags = feeds.add_to(&mut table, is_gated)?;
     let new_main = roles.write_main(flags, is_gated);
@@ -91,7 +92,9 @@ struct Roles {
     inputs: Vec<Parameter>,
     state: Vec<Parameter>,
     constants: Vec<Parameter>,
+    /// If the step has checks, their status is the last of these, though it follows the state.
     outputs: Vec<Typespec>,
+    has_status: bool,
     /// The attribute that divides each tensor of the state and of the constants, as it is written.
     shardings: Vec<Option<String>>,
     partitioner: Option<Partitioner>,
@@ -140,8 +143,17 @@ impl Roles {
         for (sharding, of_next) in shardings.iter_mut().zip(&of_results[outputs.len()..]) {
             *sharding = sharding.take().or(of_next.clone());
         }
-        let outputs = outputs.into();
-        Ok(Self { inputs: parameters, state, constants, outputs, shardings, partitioner: None })
+        let outputs = [outputs, main.status.as_slice()].concat();
+        let has_status = main.status.is_some();
+        Ok(Self {
+            inputs: parameters,
+            state,
+            constants,
+            outputs,
+            has_status,
+            shardings,
+            partitioner: None,
+        })
     }
 
     fn write_main(&self, flags: LoopFlags, is_gated: bool) -> String {
@@ -280,7 +292,14 @@ impl Roles {
         let mut operands = with_zeros_for_unused(writer, &self.inputs, inputs);
         operands.extend_from_slice(state);
         operands.extend(with_zeros_for_unused(writer, &self.constants, constants));
-        writer.call(STEP, &operands, self.result_types())
+
+        let statuses = usize::from(self.has_status);
+        let first_after_outputs = self.outputs.len() - statuses;
+        let mut types: Vec<_> = self.result_types().collect();
+        types[first_after_outputs..].rotate_left(statuses);
+        let mut results = writer.call(STEP, &operands, types);
+        results[first_after_outputs..].rotate_right(statuses);
+        results
     }
 
     fn result_types(&self) -> impl Iterator<Item = Type> {

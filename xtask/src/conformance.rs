@@ -2,7 +2,7 @@
 //!
 //! A case is a folder with `program.mlir` or `program.mlirbc`, `inputs.npz` and `expected.npz`, or
 //! with `step.mlir`, `in.jsonl` and `out.jsonl`, and perhaps `state.npz`, `const.npz`,
-//! `final_state.npz` and `hooks.jsonl`. Programs run with `--check`, which must flag none of them.
+//! `final_state.npz` and `hooks.jsonl`.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -71,7 +71,6 @@ fn check_program(command: &mut Command, case: &Path, scratch: &Path) -> Result<(
         command
             .arg("run")
             .arg(program)
-            .arg("--check")
             .arg("--input")
             .arg(case.join("inputs.npz"))
             .arg("--output")

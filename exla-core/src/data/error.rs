@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::data::container::Flat;
-use crate::data::{Argument, Buffer, Container, Typespec};
+use crate::data::{Argument, Buffer, Container, QueuedInputs, Tensor, Typespec};
 
 /// A result whose error is [`Error`] unless stated.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -78,6 +78,9 @@ pub enum Error {
     /// A traced function made a mistake at this line.
     #[error("{operation} at {at}: {reason}")]
     Trace { operation: &'static str, at: &'static Location<'static>, reason: String },
+    /// A check inside a program has failed. `place` has the operation, with its file and line.
+    #[error("{}{message}", place.as_ref().map(|place| format!("{place}: ")).unwrap_or_default())]
+    Check { message: String, place: Option<String> },
     /// A hook, a host call, a lazy closure or a kernel returned an error. See [`Error::downcast_ref`].
     #[error("{callback} failed: {cause}")]
     Callback { callback: String, cause: Arc<dyn std::error::Error + Send + Sync> },
@@ -115,9 +118,9 @@ pub enum Error {
     /// `done` was called before every output was received.
     #[error("the stream has unread outputs ({0}); receive them before `done`")]
     UnreadOutputs(usize),
-    /// A stream's loop has stopped. See [`Error::accumulator`].
+    /// A stream's loop has stopped. See [`Error::accumulator`] and [`Error::queued_inputs`].
     #[error("the stream stopped{}: {cause}", if accumulator.is_some() { "" } else { " and lost its accumulator" })]
-    StreamFailed { cause: Box<Error>, accumulator: Option<Box<Flat<Buffer>>> },
+    StreamFailed { cause: Box<Error>, accumulator: Option<Box<Flat<Buffer>>>, inputs: QueuedInputs },
 }
 
 impl Error {
@@ -145,6 +148,20 @@ impl Error {
         match self {
             Self::StreamFailed { accumulator: Some(flat), .. } => flat.clone().rebuild(),
             other => Err(Self::Invalid(format!("there is no accumulator to recover: {other}"))),
+        }
+    }
+
+    /// The inputs that a failed stream had accepted and whose steps never began, in order, each as
+    /// the container `I`. A tensor that the step ignores was never read, and comes back as zeros.
+    ///
+    /// # Errors
+    /// If this is not the error of a failed stream, or `I` has another structure.
+    pub fn queued_inputs<I: Container<Tensor>>(&self) -> Result<Vec<I>> {
+        match self {
+            Self::StreamFailed { inputs, .. } => {
+                inputs.0()?.into_iter().map(Flat::rebuild).collect()
+            }
+            other => Err(Self::Invalid(format!("there are no inputs to recover: {other}"))),
         }
     }
 

@@ -1,12 +1,13 @@
 //! What a program takes, returns and transfers, as plain data. Dumps store these types as they are.
 
 use std::fmt;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
 use crate::data::container::Flat;
 use crate::data::message::Message;
-use crate::data::{Error, Result, Typespec, limits};
+use crate::data::{Argument, Error, Result, Scalar, Typespec, invalid, limits};
 
 /// The host call with which a loop inside a pooled step asks whether a row's stream goes on.
 pub const IS_ALIVE: &str = "exla: is this stream alive?";
@@ -33,6 +34,10 @@ pub struct Parameter {
     pub donatable: bool,
     /// How the argument reaches the program.
     pub delivery: Delivery,
+    /// The integers that it may hold, if its export says, as for the tokens of an embedding.
+    /// Others are refused before the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub range: Option<Range<i64>>,
 }
 
 /// How an argument reaches a program.
@@ -103,7 +108,25 @@ impl Signature {
 
 impl Parameter {
     pub(crate) fn new(name: Option<String>, spec: Typespec) -> Self {
-        Self { name, spec, donatable: false, delivery: Delivery::Operand }
+        Self { name, spec, donatable: false, delivery: Delivery::Operand, range: None }
+    }
+
+    /// Refuses a value that holds an integer outside its range, which may mean to fetch it.
+    #[inline]
+    pub(crate) fn check_range(&self, value: &Argument, what: &dyn Fn() -> String) -> Result<()> {
+        let Some(range) = &self.range else { return Ok(()) };
+        let allowed = i128::from(range.start)..range.end.into();
+        for (position, element) in value.fetch(what)?.scalars().enumerate() {
+            if matches!(element, Scalar::Int(integer) if !allowed.contains(&integer)) {
+                invalid!(
+                    "{} holds {element} at position {position}, but must be from {} to {}",
+                    what(),
+                    range.start,
+                    range.end - 1
+                );
+            }
+        }
+        Ok(())
     }
 
     /// How errors refer to the parameter, such as `argument 2 (w['bias'])` for the noun `argument`.

@@ -1,6 +1,7 @@
 //! The first layer: all that needs no plugin.
 
 pub(crate) mod callback;
+pub(crate) mod check;
 pub mod container;
 mod error;
 pub mod files;
@@ -10,6 +11,7 @@ pub mod json;
 pub mod limits;
 pub(crate) mod message;
 pub(crate) mod program;
+mod queued;
 pub(crate) mod repair;
 pub(crate) mod sharding;
 mod value;
@@ -19,6 +21,7 @@ pub use container::{Argument, Arguments, Container, Deferred, Donate, Lazy};
 pub use error::{BoxError, CallError, Error, Refused, Result, RunFailure};
 pub use half::{bf16, f16};
 pub use num_complex::{Complex32, Complex64};
+pub use queued::QueuedInputs;
 pub use sharding::Sharding;
 pub(crate) use value::DeviceMemory;
 pub use value::{

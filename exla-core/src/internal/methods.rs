@@ -1,6 +1,7 @@
 //! Private methods of the public types, for the crates that import these traits.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use easy_ext::ext;
 
@@ -107,6 +108,20 @@ pub impl Error {
         Error::mismatch(what, expected, found)
     }
 
+    /// An [`Error::StreamFailed`]. `inputs` gives those that were queued.
+    fn stream_failed(
+        cause: Error,
+        accumulator: Option<Flat<Buffer>>,
+        inputs: impl Fn() -> Result<Vec<Flat<Tensor>>> + Send + Sync + 'static,
+    ) -> Error {
+        let inputs = crate::QueuedInputs(Arc::new(inputs));
+        Error::StreamFailed {
+            cause: Box::new(cause),
+            accumulator: accumulator.map(Box::new),
+            inputs,
+        }
+    }
+
     /// An [`Error::Count`], unless the numbers are equal.
     #[inline]
     fn check_count(what: &str, expected: usize, found: usize) -> Result<()> {
@@ -154,6 +169,12 @@ pub impl Parameter {
     fn new(name: Option<String>, spec: Typespec) -> Self {
         Parameter::new(name, spec)
     }
+
+    /// Refuses a value that holds an integer outside its range.
+    #[inline]
+    fn check_range(&self, value: &Argument, what: &dyn Fn() -> String) -> Result<()> {
+        self.check_range(value, what)
+    }
 }
 
 #[ext(ProgramInternals)]
@@ -179,6 +200,17 @@ pub impl Program {
     /// How a call to the host must be written in it, if it has several partitions.
     fn partitioner(&self) -> Result<Option<Partitioner>> {
         self.partitioner()
+    }
+
+    /// Whether it has checks, and so gives a status.
+    #[inline]
+    fn has_checks(&self) -> bool {
+        self.has_checks()
+    }
+
+    /// The error of the first of these statuses that is not 0.
+    fn verdict(&self, statuses: &[u8]) -> Result<()> {
+        self.verdict(statuses)
     }
 
     /// Whether a run of it needs a handler.
@@ -313,6 +345,11 @@ pub impl Executable {
         }
         let ordinal = frame.device_ordinal()?;
         self.devices().iter().position(|device| device.raw().ordinal == ordinal)
+    }
+
+    /// Its program as the plugin reads it, with the definitions of its kernels, if the plugin tells.
+    fn hlo(&self) -> Result<Option<crate::data::hlo::Module>> {
+        self.hlo()
     }
 
     /// All that a run must hold, in the order in which everyone takes them.

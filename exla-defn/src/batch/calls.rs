@@ -13,7 +13,7 @@ use crate::axes::stacked;
 use crate::graph::{Callee, Op};
 use crate::ops::{arange, ones, scan_leaves};
 use crate::replay::copy_node;
-use crate::trace::{push_node, region};
+use crate::trace::{Exprs, push_node, region};
 
 impl Batch<'_> {
     pub(super) fn call_host(self, callee: &Callee, at: &Operation<'_>) -> Result<Vec<Mapped>> {
@@ -34,7 +34,8 @@ impl Batch<'_> {
             Op::Hook(_) => Op::Hook(Arc::new(callee)),
             _ => Op::HostCall(Arc::new(callee)),
         };
-        let answers = self.call_for_each_running_row(op, at.inputs, at.output_specs())?;
+        let call = |payload: &[Expr]| push_node(op, payload, [], at.output_specs().to_vec());
+        let answers = self.for_each_running_row(at.inputs, call)?;
         Ok(self.with_stand_ins(answers))
     }
 
@@ -42,17 +43,16 @@ impl Batch<'_> {
     /// zeros for every answer, and so for this one.
     pub(super) fn ask_who_is_alive(self) -> Result<Expr> {
         let callee = Callee { name: IS_ALIVE.into(), payload: Structure::default(), has_row: true };
-        let answer = [Typespec::scalar::<bool>()];
-        Ok(self.call_for_each_running_row(Op::HostCall(Arc::new(callee)), &[], &answer)?[0]
-            .holder())
+        let op = Op::HostCall(Arc::new(callee));
+        let ask = |row: &[Expr]| push_node(op, row, [], [Typespec::scalar::<bool>()]);
+        Ok(self.for_each_running_row(&[], ask)?[0].holder())
     }
 
-    /// The rows that do not run get zeros for an answer.
-    fn call_for_each_running_row(
+    /// In a pool, `call` gets the row's number after its payload. The rows that do not run get zeros.
+    pub(super) fn for_each_running_row(
         self,
-        op: Op,
         payload: &[Mapped],
-        answer: &[Typespec],
+        call: impl FnOnce(&[Expr]) -> Result<Exprs>,
     ) -> Result<Vec<Mapped>> {
         let running = self.running.unwrap_or_else(|| ones::<bool>([self.rows]));
         let mut inputs = vec![Mapped::Rows(running)];
@@ -61,7 +61,7 @@ impl Batch<'_> {
             inputs.push(Mapped::Rows(arange(self.rows)));
         }
         self.for_each_row(&inputs, |of_row| {
-            let call = || Ok(push_node(op, &of_row[1..], [], answer.to_vec())?.into_vec());
+            let call = || Ok(call(&of_row[1..])?.into_vec());
             match self.running {
                 None => call(),
                 Some(_) => only_if(of_row[0], region(&[], |_| call())?),

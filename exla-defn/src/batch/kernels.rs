@@ -1,15 +1,17 @@
-//! Batching rules of kernels. Ours stay kernels, and a user's goes through its definition.
+//! Batching rules of kernels. Ours take all the rows at once, and a user's is called for each.
 
 use exla_core::internal::builtin::{ARGMAX, ATTEND, ATTEND_ROWS, COS_SIN, LINEAR, MATMUL};
 use exla_core::{Kernel, Result};
 
 use super::products::merge_rows_into;
-use super::{Batch, Mapped, Notes, Operation, Purpose, Slots, select_rows};
+use super::{Batch, Mapped, Notes, Operation, Purpose, Slots, select_rows, specs_of};
 use crate::Expr;
-use crate::graph::Graph;
+use crate::graph::{Graph, Op};
 use crate::kernel::push_kernel;
 use crate::nn::by_scaled_kernel;
 use crate::ops::{arange, by_kernel};
+use crate::replay::{Replay, copy_node, replay};
+use crate::trace::{is_cpu, push_node, region};
 
 impl Batch<'_> {
     pub(super) fn kernel(self, kernel: &'static Kernel, at: &Operation<'_>) -> Result<Vec<Mapped>> {
@@ -29,7 +31,24 @@ impl Batch<'_> {
             let both = push_kernel(kernel, &self.all_as_rows(at.inputs)?, define)?;
             return Ok(both.into_iter().map(Mapped::Rows).collect());
         }
-        self.run(definition, at.inputs)
+        if kernel.is_built_in() || !is_cpu()? {
+            return self.run(definition, at.inputs);
+        }
+        self.call_for_each_row(kernel, at)
+    }
+
+    /// Only the rows that run are shown to it, since it may refuse what the others hold.
+    fn call_for_each_row(self, kernel: &'static Kernel, at: &Operation<'_>) -> Result<Vec<Mapped>> {
+        let call = |operands: &[Expr]| {
+            let Purpose::Pool(_) = self.purpose else {
+                return copy_node(at.node, operands, at.output_specs(), self.muted);
+            };
+            let definition = region(&specs_of(operands), |parameters| {
+                replay(&at.node.regions[0], &parameters[..at.inputs.len()], Replay::Muted)
+            })?;
+            push_node(Op::KernelForRow(kernel), operands, [definition], at.output_specs().to_vec())
+        };
+        Ok(self.with_stand_ins(self.for_each_running_row(at.inputs, call)?))
     }
 
     /// Shared weights are read once for all rows, which is what makes a batch fast.

@@ -153,6 +153,7 @@ impl<'a> Batch<'a> {
     fn apply(self, at: &Operation<'_>) -> Result<Vec<Mapped>> {
         match &at.node.op {
             Op::Hook(callee) | Op::HostCall(callee) => self.call_host(callee, at),
+            Op::Check(_) => self.check(at),
             Op::Custom { arguments } => self.custom_gradient(*arguments, at),
             Op::Call(_) | Op::Checkpoint => self.call(at),
             Op::Case => self.case(at),
@@ -166,6 +167,14 @@ impl<'a> Batch<'a> {
             Op::Kernel(kernel) => self.kernel(kernel, at),
             _ => self.plain(at),
         }
+    }
+
+    /// It must hold in each row that runs. A pool has turned its checks into a status beforehand.
+    fn check(self, at: &Operation<'_>) -> Result<Vec<Mapped>> {
+        let holds = self.as_rows(at.inputs[0])?;
+        let holds = self.running.map_or(holds, |running| holds | !running).all(0);
+        let is_made_elsewhere = self.muted || matches!(self.purpose, Purpose::Pool(_));
+        copy_node(at.node, &[holds], &[], is_made_elsewhere).map(|_| Vec::new())
     }
 
     /// The operation as it is, on inputs that are all shared.

@@ -79,6 +79,8 @@ impl Batch<'_> {
             | Op::Case
             | Op::Scan { .. }
             | Op::ShardMap(_)
+            | Op::KernelForRow(_)
+            | Op::Check(_)
             | Op::Hook(_)
             | Op::HostCall(_)
             | Op::Custom { .. } => unreachable!("these have rules of their own"),

@@ -25,7 +25,7 @@ pub(crate) struct Slots {
     pub count: usize,
     /// Every slot has a row, which has the same number.
     pub are_rows: bool,
-    /// A host call of the step may fail and be answered with zeros, on which a loop might never
+    /// A host call or a kernel of the step may fail and give zeros, on which a loop might never
     /// end. So each loop asks whether a row is still alive.
     pub rows_may_fail: bool,
 }

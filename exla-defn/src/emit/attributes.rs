@@ -149,6 +149,8 @@ pub(super) fn of(node: &Node, specs: &[Typespec]) -> (&'static str, String) {
         | Op::Scan { .. }
         | Op::Collective(..)
         | Op::ShardMap(_)
+        | Op::KernelForRow(_)
+        | Op::Check(_)
         | Op::Hook(_)
         | Op::HostCall(_) => {
             unreachable!("the emitter handles these itself")

@@ -124,7 +124,11 @@ impl<'a> Emitter<'a> {
             Op::Shard(_) if self.is_in_shard => frame.values(&node.inputs),
             Op::ShardMap(division) => self.shard_map(division, frame, node, planned)?,
             Op::Hook(callee) | Op::HostCall(callee) => self.hook(frame, node, callee)?,
-            Op::Kernel(kernel) => self.kernel(kernel, frame, node, planned)?,
+            // One is left in a kernel's definition, and has been made outside it.
+            Op::Check(_) => Values::new(),
+            Op::Kernel(kernel) | Op::KernelForRow(kernel) => {
+                self.kernel(kernel, frame, node, planned)?
+            }
             Op::Call(name) => self.subroutine(name, frame, node, planned)?,
             Op::Checkpoint => self.in_place(frame, node, planned)?,
             Op::While => self.while_loop(frame, node, planned)?,

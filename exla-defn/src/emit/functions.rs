@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 
 use exla_core::internal::{
-    FlagTable, HookSite, KERNEL_ATTRIBUTE, KERNEL_SYMBOL_PREFIX, SHARD_KERNEL_SYMBOL_PREFIX, Site,
-    Type, Value, Values, Writer, quoted, without_origins,
+    FlagTable, HookSite, KERNEL_ATTRIBUTE, KERNEL_SYMBOL_PREFIX, ROW_KERNEL_SYMBOL_PREFIX,
+    SHARD_KERNEL_SYMBOL_PREFIX, Site, Type, Value, Values, Writer, quoted, without_origins,
 };
 use exla_core::{Kernel, Result};
 
 use super::control::token_for;
 use super::emitter::Emitter;
 use super::frame::Frame;
-use crate::graph::{Graph, Id, Node};
+use crate::graph::{Graph, Id, Node, Op};
 use crate::plan::{Plan, PlannedNode};
 
 /// Stands for a function's symbol until it is known whether the function is new.
@@ -51,10 +51,10 @@ impl Emitter<'_> {
     ) -> Result<Values> {
         let graph = &*node.regions[0];
         let symbol = self.function(Draft {
-            prefix: if self.is_in_shard {
-                SHARD_KERNEL_SYMBOL_PREFIX
-            } else {
-                KERNEL_SYMBOL_PREFIX
+            prefix: match node.op {
+                Op::KernelForRow(_) => ROW_KERNEL_SYMBOL_PREFIX,
+                _ if self.is_in_shard => SHARD_KERNEL_SYMBOL_PREFIX,
+                _ => KERNEL_SYMBOL_PREFIX,
             },
             attributes: &format!("{KERNEL_ATTRIBUTE} = {}", quoted(kernel.name())),
             graph,

@@ -11,19 +11,22 @@ mod signature;
 mod stretches;
 
 use exla_core::internal::methods::*;
-use exla_core::internal::{TRACED_MODULE, list, probe_memory, quoted};
-use exla_core::{Delivery, Error, Parameter, Program, Result, Signature, limits};
+use exla_core::internal::{CHECK_ATTRIBUTE, TRACED_MODULE, Writer, list, probe_memory, quoted};
+use exla_core::{Delivery, Error, Parameter, Program, Result, Signature, Typespec, limits};
 
 use self::emitter::Emitter;
 use self::frame::Frame;
 pub(crate) use self::signature::argument_axes;
 use crate::graph::{Graph, Op};
 use crate::plan::Plan;
+use crate::status::Check;
 use crate::topology::Topology;
 
-/// `parameters` says how each argument should arrive, and whether it is donated.
+/// `parameters` says how each argument should arrive, and whether it is donated. If there are
+/// `checks`, the graph's last result is their status.
 pub(crate) fn module(
     graph: &Graph,
+    checks: &[Check],
     mut plan: Plan,
     mut parameters: Vec<Parameter>,
     topology: &Topology,
@@ -43,7 +46,14 @@ pub(crate) fn module(
     }
 
     let mut frame = Frame::new(graph);
-    signature::begin_main(&mut emitter.writer, &mut frame, &mut parameters, partitions);
+    signature::begin_main(
+        &mut emitter.writer,
+        &mut frame,
+        &mut parameters,
+        partitions,
+        !checks.is_empty(),
+    );
+    write_checks(&mut emitter.writer, checks);
     if plan.has_effects {
         frame.token = Some(emitter.writer.new_token());
     }
@@ -56,8 +66,22 @@ pub(crate) fn module(
     writer.end_function(&frame.values(&graph.results));
     functions.write_all(&mut writer);
     writer.close();
-    let signature = Signature::new(parameters, graph.result_specs().cloned().collect());
+    let mut results: Vec<_> = graph.result_specs().cloned().collect();
+    results.pop_if(|_| !checks.is_empty());
+    let signature = Signature::new(parameters, results);
     Program::from_text(&writer.into_text())?.with_interface(signature, flags)
+}
+
+/// Each is a constant that nothing uses, so that its line is written as all others are.
+fn write_checks(writer: &mut Writer, checks: &[Check]) {
+    for (number, Check { message, origin }) in (1..).zip(checks) {
+        let message = quoted(message);
+        let attributes =
+            format!("value = dense<{number}> : tensor<i32>, {CHECK_ATTRIBUTE} = {message}");
+        writer.origin = Some(*origin);
+        writer.simple("stablehlo.constant", &[], &attributes, &Typespec::scalar::<i32>());
+    }
+    writer.origin = None;
 }
 
 /// About how much text the constants will take.

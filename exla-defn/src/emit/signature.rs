@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use exla_core::internal::methods::*;
-use exla_core::internal::{Writer, dictionary, list, quoted};
+use exla_core::internal::{STATUS_ATTRIBUTE, Writer, dictionary, list, quoted};
 use exla_core::{Delivery, Parameter, Typespec};
 
 use super::attributes;
@@ -17,12 +17,14 @@ pub(super) fn begin_main(
     frame: &mut Frame<'_>,
     parameters: &mut [Parameter],
     partitions: usize,
+    has_status: bool,
 ) {
     let graph = frame.graph;
     let shardings = Shardings::of(graph);
     // The positions of the results that are not yet written over an argument.
     let mut free_results: HashMap<Typespec, VecDeque<usize>> = HashMap::new();
-    for (position, spec) in graph.result_specs().enumerate() {
+    let before_status = graph.results.len() - usize::from(has_status);
+    for (position, spec) in graph.result_specs().take(before_status).enumerate() {
         free_results.entry(spec.unnamed()).or_default().push_back(position);
     }
 
@@ -50,9 +52,11 @@ pub(super) fn begin_main(
         frame.bind([id], [value]);
     }
 
-    let results = graph.results.iter().map(|&id| {
+    let results = graph.results.iter().enumerate().map(|(position, &id)| {
         let spec = &graph.specs[id];
-        format!("{}{}", spec.mlir(), dictionary(&list(shardings.attributes(id, spec))))
+        let mut attributes = shardings.attributes(id, spec);
+        attributes.extend((position == before_status).then(|| STATUS_ATTRIBUTE.into()));
+        format!("{}{}", spec.mlir(), dictionary(&list(attributes)))
     });
     writer.begin_function("public @main", arguments, results, "");
 }

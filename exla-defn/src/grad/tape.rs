@@ -213,6 +213,7 @@ pub(super) fn rule(at: &Backward) -> Result<Gradients> {
         Op::Dot(dims, precision) => linear::dot(dims, *precision, at),
         Op::Conv(geometry, precision) => linear::conv(geometry, *precision, at),
         Op::Kernel(_) => at.by_way_of(|inputs| replay(&at.node.regions[0], inputs, Replay::Muted)),
+        Op::KernelForRow(_) => unreachable!("no gradient is taken of a pool's step"),
         Op::Barrier => Ok(optimization_barrier(at.incoming.clone())),
         Op::Fft(kind, length) => linear::fft(*kind, *length, at),
         Op::Cholesky => linear::cholesky(at),
@@ -235,6 +236,7 @@ pub(super) fn rule(at: &Backward) -> Result<Gradients> {
         | Op::StopGradient
         | Op::Compare(_)
         | Op::RandomBits
+        | Op::Check(_)
         | Op::Hook(_) => {
             unreachable!("no gradient arrives at these")
         }

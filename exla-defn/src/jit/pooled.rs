@@ -22,18 +22,20 @@ pub(super) fn step(
     slots: usize,
     rows: usize,
 ) -> Result<Function> {
+    let step = &*step.with_status()?;
     let mut parameters = vec![slots_of(rows)];
     parameters
         .extend(step.parameters[..accumulator.start].iter().map(|input| with_rows(input, rows)));
     parameters.extend(stores_of(step, &accumulator, slots));
     parameters.extend_from_slice(&step.parameters[accumulator.end..]);
 
-    Function::trace_leaves(origin, &step.topology, parameters, |leaves| {
+    let mapped = Function::trace_leaves(origin, &step.topology, parameters, |leaves| {
         let (&of_rows, arguments) = leaves.split_first().expect("the slots come first");
         let notes = Notes::default();
         let batch = batch_of(step, of_rows, slots, &notes).where_running(of_rows.less(slots));
         run(batch, &notes, step, arguments, &accumulator)
-    })
+    })?;
+    Ok(Function { checks: step.checks.clone(), ..mapped })
 }
 
 /// The update as a batch of one row.
@@ -42,13 +44,14 @@ pub(super) fn update_in_slot(
     update: &Function,
     slot: &UpdateInSlot,
 ) -> Result<Function> {
+    let update = &*update.with_status()?;
     let UpdateInSlot { slots, accumulator } = slot;
     let mut parameters = update.parameters[..accumulator.start].to_vec();
     parameters.extend(stores_of(update, accumulator, *slots));
     parameters.extend_from_slice(&update.parameters[accumulator.end..]);
     parameters.push(slots_of(1));
 
-    Function::trace_leaves(origin, &update.topology, parameters, |mut arguments| {
+    let mapped = Function::trace_leaves(origin, &update.topology, parameters, |mut arguments| {
         let of_rows = arguments.pop().expect("the slot comes last");
         arguments[..accumulator.start].iter_mut().for_each(|input| *input = input.expand_dims(0));
         let notes = Notes::default();
@@ -59,10 +62,11 @@ pub(super) fn update_in_slot(
             &arguments,
             accumulator,
         )?;
-        let outputs = results.len() - accumulator.len();
+        let outputs = results.len() - accumulator.len() - usize::from(!update.checks.is_empty());
         results[..outputs].iter_mut().for_each(|output| *output = output.squeeze(0));
         Ok(results)
-    })
+    })?;
+    Ok(Function { checks: update.checks.clone(), ..mapped })
 }
 
 pub(super) fn slot_move(
@@ -102,7 +106,7 @@ pub(super) fn slot_move(
 }
 
 /// `arguments` are the inputs with their rows, the stores and the constants. Gives the outputs
-/// with their rows, and the stores.
+/// with their rows, the stores, and any status with its rows.
 fn run(
     batch: Batch<'_>,
     notes: &Notes,
@@ -120,7 +124,9 @@ fn run(
     inputs.extend(arguments[accumulator.end..].iter().copied().map(Mapped::Shared));
 
     ignoring_names(|| {
-        let results = batch.run(&function.graph, &inputs)?;
+        let mut results = batch.run(&function.graph, &inputs)?;
+        let status = results.pop_if(|_| !function.checks.is_empty());
+        let status = batch.all_as_rows(status.as_slice())?;
         let (outputs, next) = results.split_at(results.len() - stores.len());
         let mut results = batch.all_as_rows(outputs)?;
         // All reads come before the first write, which can then wait for them.
@@ -132,7 +138,7 @@ fn run(
         for (&store, next) in stores.iter().zip(next) {
             results.push(batch.save(store, next)?);
         }
-        Ok(results)
+        Ok([results, status].concat())
     })
 }
 
@@ -140,7 +146,9 @@ fn batch_of<'a>(function: &Function, of_rows: Expr, count: usize, notes: &'a Not
     let rows = of_rows.dim(0);
     let has_lazy_arguments =
         function.parameters.iter().any(|it| it.delivery == exla_core::Delivery::Lazy);
-    let rows_may_fail = !function.graph.host_calls.is_empty() || has_lazy_arguments;
+    let rows_may_fail = !function.graph.host_calls.is_empty()
+        || has_lazy_arguments
+        || function.graph.has_users_kernels();
     let slots = Slots { of_rows, count, are_rows: rows == count, rows_may_fail };
     Batch::new(rows, Purpose::Pool(slots), notes)
 }

@@ -7,7 +7,7 @@ use exla_core::{Element, ElementType, Result, Tensor, Typespec};
 use exla_derive::Container;
 
 use crate::kernel::push_kernel;
-use crate::ops::{Takes, arange, einsum, stack};
+use crate::ops::{Takes, arange, check, einsum, stack};
 use crate::trace::{is_cpu, try_op};
 use crate::{Expr, Operand};
 
@@ -43,7 +43,7 @@ impl KvCache<Expr> {
     ///
     /// The queries, keys and values are `[tokens, heads, width]`, and the result is like the queries.
     /// With more query heads than key heads, neighbours share one. Scores are divided by the square
-    /// root of the width. A token outside the cache is not written, and its result is NaN.
+    /// root of the width. Tokens that do not fit into the cache fail a [`check`], and are not written.
     #[doc = example!(
         "let cache = KvCache::new(zeros::<f32>([1, 3, 1]), zeros::<f32>([1, 3, 1]));",
         "let alike = ones::<f32>([2, 1, 1]);",
@@ -64,6 +64,11 @@ impl KvCache<Expr> {
             let position = position.into().or_of(ElementType::S32)?;
             Typespec::scalar::<i32>().expect(&position.checked()?, || "the position".into())?;
             self.check([queries.checked()?, keys.checked()?, values.checked()?])?;
+            let capacity = self.keys.dim(1);
+            let last_start = capacity as i64 - queries.dim(0) as i64;
+            check(position.greater_equal(0), "the position in the attention cache is negative");
+            let full = format!("the attention cache is full: it has room for {capacity} tokens");
+            check(position.convert::<i64>().less_equal(last_start), &full);
             let new = [queries, keys, values].map(|x| x.convert::<f32>().reshape(x.shape()));
             let operands = [self.keys, self.values, new[0], new[1], new[2], position];
             let results = push_kernel(&ATTEND, &operands, define)?;

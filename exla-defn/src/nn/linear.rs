@@ -8,7 +8,7 @@ use exla_derive::Container;
 
 use crate::axes::resized_along;
 use crate::kernel::push_kernel;
-use crate::ops::{Takes, by_kernel};
+use crate::ops::{Takes, as_indices, by_kernel, check};
 use crate::trace::{is_cpu, op};
 use crate::{Expr, Operand};
 
@@ -65,7 +65,8 @@ impl<T> Linear<T> {
 }
 
 impl Linear<Expr> {
-    /// The rows of the weight at these indices, in `f32`: the layer as an embedding.
+    /// The rows of the weight at these indices, in `f32`: the layer as an embedding. An index
+    /// that is negative or past the last row fails a [`check`].
     #[doc = example!(
         "let weight = constant([1.0f32, 2.0, 3.0, 4.0]).reshape([2, 2]);",
         "Linear::new(weight).rows(constant([1]))"
@@ -74,9 +75,11 @@ impl Linear<Expr> {
     #[track_caller]
     pub fn rows(&self, indices: impl Into<Operand>) -> Expr {
         op("rows", || {
-            self.sizes(|part| part.spec())?;
-            let indices = indices.into();
-            let scales = self.scales.map(|scales| scales.take(0, indices.clone()));
+            let [count, _] = self.sizes(|part| part.spec())?;
+            let indices = as_indices(indices.into())?;
+            let is_inside = indices.greater_equal(0) & indices.convert::<i64>().less(count);
+            check(is_inside, &format!("a token is outside the embedding, which has {count} rows"));
+            let scales = self.scales.map(|scales| scales.take(0, indices));
             Ok(in_f32(self.weight.take(0, indices), scales))
         })
     }

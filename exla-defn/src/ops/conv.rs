@@ -9,7 +9,7 @@ use exla_core::{Dims, Result};
 use super::conv_patches::{by_patches, is_beyond_the_library};
 use super::elementwise::Takes;
 use super::window::{LARGEST, dilated};
-use super::{Padding, Window, optimization_barrier};
+use super::{Padding, Window};
 use crate::axes::resized;
 use crate::graph::Op;
 use crate::trace::{is_cpu, push};

@@ -4,7 +4,6 @@ use exla_core::internal::invalid;
 use exla_core::{Element, ElementType, Result, Typespec};
 use smallvec::SmallVec;
 
-use super::{arange, scan_leaves};
 use crate::axes::{Extent, extents, spec_of};
 use crate::graph::Op;
 use crate::trace::{self, op, push};

@@ -326,7 +326,7 @@ impl GatherDims {
 }
 
 /// Any integers as `s32` or `s64`, so that arithmetic on positions cannot overflow.
-pub(super) fn indices(operand: Operand) -> Result<Expr> {
+pub(crate) fn indices(operand: Operand) -> Result<Expr> {
     // Only a plain number can fail to be an `s32`.
     let indices =
         operand.clone().or_of(ElementType::S32).or_else(|_| operand.or_of(ElementType::S64))?;

@@ -1,6 +1,7 @@
 //! The operations of a traced function that are not methods of [`Expr`](crate::Expr).
 
 mod barrier;
+mod check;
 mod collective;
 mod control;
 mod conv;
@@ -25,6 +26,7 @@ mod subroutine;
 mod window;
 
 pub use barrier::optimization_barrier;
+pub use check::check;
 pub use collective::{replica_count, replica_id};
 pub(crate) use control::{
     check_like, placeholders, rebuilt, scan_leaves, scan_with_history, traced_once,
@@ -39,6 +41,7 @@ pub(crate) use dot_forms::by_kernel;
 pub use einsum::einsum;
 pub(crate) use einsum::sum_by_formula;
 pub(crate) use elementwise::{Binary, Takes, Unary};
+pub(crate) use gather::indices as as_indices;
 pub use gather::{Combine, GatherDims};
 pub use hooks::{hook, hook_with, host_call};
 pub(crate) use linalg::Fft;

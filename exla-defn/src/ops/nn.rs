@@ -119,8 +119,8 @@ impl Expr {
 
     /// For logits along the last axis, the negative log-probability of each integer label.
     ///
-    /// A negative label is ignored: its loss and its gradient are 0. For a label past the last
-    /// class, both are NaN.
+    /// A negative label is ignored: its loss and its gradient are 0. A label past the last class
+    /// fails a [`check`](super::check).
     #[doc = example!("constant([1.0, 2.0]).cross_entropy(constant(1))" => "0.313")]
     #[track_caller]
     pub fn cross_entropy(self, labels: Self) -> Self {
@@ -135,9 +135,11 @@ impl Expr {
             }
             let labels = indices(labels.into())?;
             let classes = self.dim(-1);
-            let is_chosen = labels.minimum(classes as i64 - 1).one_hot(classes);
-            let chosen = is_chosen.select(self.log_softmax(-1), 0).sum(-1);
-            Ok(chosen * labels.less(classes).select(chosen.full_like(-1), f64::NAN))
+            super::check(
+                labels.less(classes),
+                &format!("a label is past the last of {classes} classes"),
+            );
+            Ok(-labels.one_hot(classes).select(self.log_softmax(-1), 0).sum(-1))
         })
     }
 

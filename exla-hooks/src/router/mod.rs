@@ -165,11 +165,16 @@ impl<'a> Router<'a> {
         self.has_made_up.load(SeqCst)
     }
 
-    /// Records a failure after which the program goes on with zeros.
+    /// Records a kernel's failure, and says whether the program goes on with zeros for its results.
     #[cold]
-    pub fn make_up(&self, cause: Error) {
-        self.has_made_up.store(true, SeqCst);
-        self.fail(cause);
+    pub fn survives_failed_kernel(&self, cause: &Error) -> bool {
+        match self.on_failure {
+            OnFailure::Abort | OnFailure::AbortIfUnanswered => return false,
+            OnFailure::FinishRun => self.has_made_up.store(true, SeqCst),
+            OnFailure::CutOff => self.cut_off(),
+        }
+        self.fail(cause.clone());
+        true
     }
 
     /// The first failure so far.

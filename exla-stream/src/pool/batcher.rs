@@ -4,12 +4,12 @@
 //! list between two steps. So a step costs nothing for a stream that has sent nothing.
 
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed, Ordering::SeqCst};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use exla_core::container::Flat;
 use exla_core::internal::methods::*;
-use exla_core::internal::{ArgumentData, ArgumentList};
+use exla_core::internal::{ArgumentData, ArgumentList, unblock};
 use exla_core::{Argument, Delivery, Device, Error, Result};
 use exla_hooks::Hooks;
 use parking_lot::Mutex;
@@ -39,11 +39,10 @@ pub(crate) struct Batcher {
     pub(super) stores: Stores,
     loops: Mutex<Arc<Loops>>,
     /// Held while loops with more hooks are compiled.
-    compiling: Mutex<()>,
+    compiling: Arc<tokio::sync::Mutex<()>>,
 
     /// By slot, to tell them of a failure.
     members: Mutex<Vec<Weak<Member>>>,
-    failure: OnceLock<Error>,
     ready: Mutex<Vec<Arc<Member>>>,
     /// Lets the loop spin without the mutex.
     has_ready: AtomicBool,
@@ -96,9 +95,8 @@ impl Batcher {
             constants,
             stores,
             loops: Mutex::new(Arc::new(loops)),
-            compiling: Mutex::new(()),
+            compiling: Arc::default(),
             members: Mutex::new((0..options.slots).map(|_| Weak::new()).collect()),
-            failure: OnceLock::new(),
             ready: Mutex::default(),
             has_ready: false.into(),
             riders: Mutex::default(),
@@ -118,8 +116,12 @@ impl Batcher {
     }
 
     /// Compiles loops that have these hooks too. The old ones run meanwhile.
-    pub(super) fn add_hooks(&self, callbacks: &Hooks<'_>) -> Result<()> {
-        let _alone = self.compiling.lock();
+    pub(super) async fn add_hooks(self: &Arc<Self>, callbacks: &Hooks<'static>) -> Result<()> {
+        if self.loops().have_hooks_for(callbacks) {
+            return Ok(());
+        }
+        // Those who wait here need no thread.
+        let turn = self.compiling.clone().lock_owned().await;
         let old = self.loops();
         if old.have_hooks_for(callbacks) {
             return Ok(());
@@ -128,23 +130,27 @@ impl Batcher {
         hooks.extend(callbacks.names().map(String::from));
         hooks.sort_unstable();
         hooks.dedup();
-        // A stream joins between two turns, so none that needs the new loops rides an old one.
-        *self.loops.lock() = Arc::new(Loops::compile(&*self.source, self.slots, hooks)?);
-        Ok(())
+        let pool = self.clone();
+        let compile = move || {
+            // A stream joins between two turns, so none that needs the new loops rides an old one.
+            let loops = Loops::compile(&*pool.source, pool.slots, hooks)?;
+            *pool.loops.lock() = Arc::new(loops);
+            drop(turn);
+            Ok(())
+        };
+        unblock(compile).await
     }
 
     /// Notes a stream whose accumulator is about to be put into its slot.
-    pub(super) fn enrol(&self, member: &Arc<Member>) -> Result<()> {
-        self.members.lock()[member.slot] = Arc::downgrade(member);
-        self.failure.get().map_or(Ok(()), |failure| Err(failure.clone()))
+    pub(super) fn enrol(&self, slot: usize, member: Weak<Member>) {
+        self.members.lock()[slot] = member;
     }
 
-    /// The stores are lost, or no turn can be started any more.
+    /// The stores are lost, or no turn can be started. New streams may still open.
     pub fn fail_all(&self, cause: &Error) {
-        self.failure.get_or_init(|| cause.clone());
         let members: Vec<_> = self.members.lock().iter().filter_map(Weak::upgrade).collect();
         for member in &members {
-            member.port.fail(cause.clone(), None);
+            member.fail(cause.clone(), None);
         }
         // They hold this pool, so it would never be freed.
         release((members, std::mem::take(&mut *self.ready.lock())));

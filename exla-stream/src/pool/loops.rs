@@ -2,7 +2,7 @@
 //! room, so a pool that is mostly idle does not pay for all its slots.
 
 use exla_core::internal::methods::*;
-use exla_core::{Executable, MemoryPlan, Result};
+use exla_core::{Executable, MemoryPlan, Result, Typespec};
 use exla_hooks::Hooks;
 
 use super::source::PoolSource;
@@ -24,6 +24,8 @@ pub(super) struct MappedLoop {
     pub gate: Option<Gate>,
     /// For all rows. The first input is their slots.
     pub signature: StreamSignature,
+    /// Its outputs, and then the status of any checks.
+    pub handed_over: Vec<Typespec>,
 }
 
 impl Loops {
@@ -39,7 +41,8 @@ impl Loops {
             let signature = StreamSignature::of_loop(executable.program())?;
             let flags = LoopFlags::in_table(executable.program().flags());
             let gate = Gate::of_loop(executable.program());
-            by_width.push(MappedLoop { rows, executable, flags, gate, signature });
+            let handed_over = signature.handed_over(executable.program(), &[rows]);
+            by_width.push(MappedLoop { rows, executable, flags, gate, signature, handed_over });
         }
         Ok(Self { hooks, by_width })
     }

@@ -1,13 +1,13 @@
 //! One stream of a pool. It is *scheduled* from its first input until a step has ended with none
 //! waiting, and its owner may touch its slot only while it is not.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
 
 use exla_core::container::Flat;
 use exla_core::internal::methods::*;
 use exla_core::internal::{ArgumentList, IS_ALIVE};
-use exla_core::{Argument, BoxError, Buffer, Executable, Result};
+use exla_core::{Argument, BoxError, Buffer, Error, Executable, Result};
 use exla_hooks::internal::{HooksInternals, OnFailure, Router};
 use exla_hooks::{Hooks, WithHooks};
 use parking_lot::Mutex;
@@ -25,8 +25,10 @@ pub(crate) struct Member {
     pub port: Port,
     pub pool: Arc<Batcher>,
     pub(super) slot: usize,
-    /// Only the loop takes this mutex.
+    /// Only the loop takes this mutex, until the stream fails.
     pub(super) queue: Mutex<(Stepper, Outbox)>,
+    /// A step has taken its next input, and has given no output for it.
+    pub(super) is_in_step: AtomicBool,
     /// The loop is calling one of its callbacks.
     pub(super) in_callback: AtomicBool,
 }
@@ -55,16 +57,17 @@ impl Member {
             port,
             pool: pool.clone(),
             slot: seat.slot,
+            is_in_step: false.into(),
             in_callback: false.into(),
         });
-        pool.enrol(&member)?;
 
         let joining = pool.clone();
+        let newcomer = Arc::downgrade(&member);
         let join = move || {
             let state = &joining.signature.accumulator;
             let placed = place(joining.device(), "accumulator", state, None, accumulator)?;
             // The seat is held until this has ended, also if nobody waits for it any more.
-            joining.put(seat.slot, placed).map(|()| seat)
+            joining.admit(newcomer, seat.slot, placed).map(|()| seat)
         };
         let seat = pool.device_streams.errand(join).await?;
         Ok((Owner { home: Home::Pooled(member), seat: Some(seat) }, feeder, drain))
@@ -77,6 +80,12 @@ impl Member {
         } else if start == Start::Now {
             self.pool.start_deferred_turn();
         }
+    }
+
+    /// Stops the stream for good. No loop may be stepping it.
+    pub fn fail(&self, cause: Error, accumulator: Option<Flat<Buffer>>) -> Error {
+        self.port
+            .fail(cause, accumulator, || self.queue.lock().0.retire(self.is_in_step.load(SeqCst)))
     }
 
     /// A copy of what its slot holds.
@@ -97,9 +106,27 @@ impl Member {
 }
 
 impl Batcher {
+    /// Takes the device, and gives a slot to a new stream.
+    fn admit(&self, member: Weak<Member>, slot: usize, accumulator: ArgumentList) -> Result<()> {
+        let _guard = self.device().lock().acquire();
+        self.stores.restore()?;
+        self.enrol(slot, member);
+        self.put_with_lock_held(slot, accumulator)
+    }
+
+    /// Takes the device, and makes new stores if they were lost.
+    pub(super) fn recover(&self) -> Result<()> {
+        let _guard = self.device().lock().acquire();
+        self.stores.restore()
+    }
+
     /// Takes the device, and overwrites a slot.
     pub(super) fn put(&self, slot: usize, accumulator: ArgumentList) -> Result<()> {
         let _guard = self.device().lock().acquire();
+        self.put_with_lock_held(slot, accumulator)
+    }
+
+    fn put_with_lock_held(&self, slot: usize, accumulator: ArgumentList) -> Result<()> {
         self.stores.put(slot, accumulator).map_err(|failure| {
             if failure.started {
                 self.fail_all(&failure.error);

@@ -153,6 +153,21 @@ impl<O, A> Pool<O, A> {
         self.shared.seats.free()
     }
 
+    /// Completes once it can take new streams. After a failure of the device has cost all streams
+    /// their accumulators, that means to find the memory for the slots again.
+    pub fn ready(&self) -> impl Future<Output = Result<()>> + Send + use<O, A> {
+        let shared = self.shared.clone();
+        async move {
+            match &shared.kind {
+                Kind::Mapped(batcher) if batcher.stores.are_lost() => {
+                    let pool = batcher.clone();
+                    batcher.device_streams.errand(move || pool.recover()).await
+                }
+                _ => Ok(()),
+            }
+        }
+    }
+
     /// The memory that a step needs, in the one of the pool's loops that needs most.
     pub fn memory_plan(&self) -> Result<MemoryPlan> {
         match &self.shared.kind {
@@ -170,6 +185,14 @@ pub impl<O, A> Pool<O, A> {
         match &self.shared.kind {
             Kind::Mapped(batcher) => Ok((*batcher.signature.stream).clone()),
             Kind::InTurns(step) => StreamSignature::of_loop(step.executable.program()),
+        }
+    }
+
+    /// Does what a failure of its device would, so that tests can see what follows.
+    fn lose_accumulators(&self) {
+        if let Kind::Mapped(batcher) = &self.shared.kind {
+            let _guard = batcher.device().lock().acquire();
+            batcher.fail_all(&batcher.stores.lose());
         }
     }
 
@@ -245,10 +268,7 @@ impl Shared {
         let accumulator = self.clone().fetch(accumulator).await?;
         match &self.kind {
             Kind::Mapped(batcher) => {
-                if !batcher.loops().have_hooks_for(&options.hooks) {
-                    let (batcher, hooks) = (batcher.clone(), options.hooks.clone());
-                    unblock(move || batcher.add_hooks(&hooks)).await?;
-                }
+                batcher.add_hooks(&options.hooks).await?;
                 Member::open(batcher, seat, accumulator, options).await
             }
             Kind::InTurns(step) => {

@@ -1,7 +1,7 @@
 //! One turn of a pool: it launches the loop that fits the streams with an input, the *riders*, and
 //! serves it on whichever thread XLA calls from. When another width fits better, the turn ends.
 
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -85,8 +85,8 @@ impl Riders {
         }
         let gets_off = |member: &mut Arc<Member>| {
             let (stepper, _) = &mut *member.queue.lock();
-            // Otherwise the output rests on an answer that was never given.
-            if !member.port.router.is_cut_off() {
+            if !member.port.is_spoilt() {
+                member.is_in_step.store(false, Relaxed);
                 stepper.finish();
             }
             let stays = member.stays_aboard(stepper);
@@ -147,7 +147,7 @@ impl Batcher {
             let accumulator =
                 if router.is_cut_off() { None } else { self.stores.take(member.slot).ok() };
             let cause = router.failure().cloned().expect("that is why it is failing");
-            member.port.fail(cause, accumulator.map(|leaves| member.port.nested(leaves)));
+            member.fail(cause, accumulator.map(|leaves| member.port.nested(leaves)));
             release(member);
         }
     }
@@ -232,6 +232,7 @@ impl Ride<'_> {
             }
             let (stepper, _) = &mut *member.queue.lock();
             let (packet, _) = stepper.current().expect("a rider has an input");
+            member.is_in_step.store(true, Relaxed);
             // A packet holds what the step may use with any hooks, which this loop need not all have.
             let in_packet = fed
                 .iter_mut()
@@ -267,7 +268,7 @@ impl Ride<'_> {
     fn split_outputs(&self, frame: &CallFrame<'_>, riders: &Riders) -> Result<()> {
         let sizes: smallvec::SmallVec<[_; 4]> =
             self.pool.signature.stream.outputs.iter().map(Typespec::byte_size).collect();
-        self.pool.device().copier().read(frame, &self.running.signature.outputs, |views| {
+        self.pool.device().copier().read(frame, &self.running.handed_over, |views| {
             for (position, member) in riders.aboard.iter().enumerate() {
                 let row = self.row_of(position, member);
                 let (stepper, outbox) = &mut *member.queue.lock();
@@ -279,6 +280,10 @@ impl Ride<'_> {
                 if let Err(error) = outbox.fill(packet, of_row) {
                     member.port.router.fail(error);
                     member.port.router.cut_off();
+                }
+                if let Some(statuses) = views.get(sizes.len()) {
+                    let status = &statuses.bytes().as_chunks::<4>().0[row];
+                    member.port.note_status(self.running.executable.program(), status);
                 }
             }
             Ok(())
@@ -310,6 +315,16 @@ impl Ride<'_> {
 }
 
 impl Handler for Ride<'_> {
+    /// A kernel without a row works on constants, for all the riders. The other streams go on.
+    fn on_failed_kernel(&self, cause: &Error, row: Option<usize>) -> bool {
+        let riders = self.pool.riders.lock();
+        let affected = match row {
+            Some(row) => std::slice::from_ref(&riders.aboard[riders.rider_of_row[row]]),
+            None => &riders.aboard,
+        };
+        affected.iter().all(|member| member.port.router.survives_failed_kernel(cause))
+    }
+
     fn call(&self, frame: &CallFrame<'_>) -> Result<(), Abort> {
         let riders = &mut *self.pool.riders.lock();
         let flags = self.running.flags;

@@ -2,6 +2,8 @@
 //!
 //! Only the holder of the device lock may call these methods, so the mutex is never waited for.
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
 use exla_core::internal::methods::*;
 use exla_core::internal::{ArgumentList, Handler, ResultList, RunFailure};
 use exla_core::{Argument, Error, Executable, Result, Tensor};
@@ -15,7 +17,10 @@ use crate::update::run_over;
 pub(super) struct Stores {
     /// Nothing, once they are lost.
     stores: Mutex<Option<ArgumentList>>,
+    /// Lets others ask without the mutex.
+    are_lost: AtomicBool,
     count: usize,
+    empty: Executable,
     put: Executable,
     take: Executable,
 }
@@ -29,13 +34,40 @@ pub(super) enum Serving<'a> {
 
 impl Stores {
     pub fn new(source: &dyn PoolSource, slots: usize) -> Result<Self> {
-        let empty = source.slot_move(slots, SlotMove::Empty)?.run(())?;
+        let empty = source.slot_move(slots, SlotMove::Empty)?;
+        let stores = empty.run(())?;
         Ok(Self {
-            count: empty.len(),
-            stores: Mutex::new(Some(empty.into_iter().map(Argument::from).collect())),
+            count: stores.len(),
+            stores: Mutex::new(Some(stores.into_iter().map(Argument::from).collect())),
+            are_lost: false.into(),
+            empty,
             put: source.slot_move(slots, SlotMove::Put)?,
             take: source.slot_move(slots, SlotMove::Take)?,
         })
+    }
+
+    /// Anyone may call this one.
+    pub fn are_lost(&self) -> bool {
+        self.are_lost.load(SeqCst)
+    }
+
+    /// Gives the error for the streams that had a slot.
+    pub fn lose(&self) -> Error {
+        *self.stores.lock() = None;
+        self.are_lost.store(true, SeqCst);
+        lost()
+    }
+
+    /// Makes empty ones, if they are lost.
+    pub fn restore(&self) -> Result<()> {
+        if self.are_lost() {
+            // SAFETY: the program has no arguments.
+            let stores =
+                unsafe { self.empty.execute_with_lock_held(&[ArgumentList::new()], None) }?;
+            *self.stores.lock() = Some(stores.into_iter().map(Argument::from).collect());
+            self.are_lost.store(false, SeqCst);
+        }
+        Ok(())
     }
 
     /// Overwrites all that a slot holds.
@@ -86,6 +118,7 @@ impl Stores {
             kept.truncate(self.count);
             *stores = Some(kept);
         }
+        self.are_lost.store(stores.is_none(), SeqCst);
         outcome
     }
 }

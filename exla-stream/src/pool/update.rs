@@ -50,7 +50,7 @@ impl Member {
             (Ok(_), Some(cause)) => (cause.clone(), None),
             (Err(failure), cause) => (cause.cloned().unwrap_or(failure.error), None),
         };
-        Err(self.port.fail(cause, accumulator.map(|leaves| self.port.nested(leaves))))
+        Err(self.fail(cause, accumulator.map(|leaves| self.port.nested(leaves))))
     }
 
     fn update_in_slot(
@@ -73,13 +73,8 @@ impl Member {
             }
         }
         let rest = pool.constants.iter().cloned().chain([slot_argument(self.slot)]);
-        let serving = if executable.program().calls_host() {
-            Serving::Update(router)
-        } else {
-            Serving::Nobody
-        };
         let _guard = pool.device().lock().acquire();
-        let outcome = pool.stores.run(executable, input, rest, serving);
+        let outcome = pool.stores.run(executable, input, rest, Serving::Update(router));
         if let Err(RunFailure { error, started: true }) = &outcome {
             pool.fail_all(error);
         }

@@ -35,8 +35,6 @@ impl Resident {
     /// All the devices have ended the last step, with its hooks.
     fn decide_for_all(&self) -> bool {
         let looping = &mut *self.looping.lock();
-        // What rests on zeros in place of an answer is no output.
-        looping.in_step &= !self.port.router.has_made_up();
         if let Ok((input, output)) = current_step(&mut looping.stepper, looping.in_step) {
             release_large(input);
             output.clear();
@@ -57,12 +55,16 @@ impl Resident {
     }
 
     fn take_output_of(&self, replica: usize, copier: &Copier, frame: &CallFrame<'_>) -> Result<()> {
-        let outputs = &self.port.signature.outputs;
-        let each = outputs.len() / self.executable.program().replicas();
+        let mut looping = self.looping.lock();
+        let handed_over = looping.handed_over.clone();
+        let (mut outbox, mut staged) = std::mem::take(&mut looping.of_replicas[replica]);
         // This waits for the device, which may be waiting for another that needs the lock.
-        let (mut outbox, mut staged) =
-            std::mem::take(&mut self.looping.lock().of_replicas[replica]);
-        let outcome = outbox.receive(&mut staged, copier, frame, &outputs[..each]);
+        drop(looping);
+        let outcome = outbox.receive(&mut staged, copier, frame, &handed_over);
+        if outcome.is_ok() {
+            self.note_status(&staged);
+        }
+        staged.truncate(self.port.signature.outputs.len() / self.executable.program().replicas());
         self.looping.lock().of_replicas[replica] = (outbox, staged);
         outcome
     }

@@ -13,14 +13,14 @@ use std::time::Instant;
 
 use exla_core::internal::methods::*;
 use exla_core::internal::{Abort, CallFrame, Handler, RunFailure, Spinner, leave_core};
-use exla_core::{Error, Executable, Result};
+use exla_core::{Error, Executable, Result, Typespec};
 use smallvec::SmallVec;
 
 use crate::device_streams::{IDLE_STAY, Queued, Runner, Start};
 use crate::outbox::Outbox;
 use crate::port::Port;
 use crate::resident::Resident;
-use crate::ring::{Packet, Stepper, release_large};
+use crate::ring::{Leftovers, Packet, Stepper, release_large};
 use crate::sites::answer;
 use crate::team::Team;
 
@@ -29,10 +29,14 @@ pub(crate) struct Loop {
     stepper: Stepper,
     pub spinner: Spinner,
     outbox: Outbox,
+    /// What each replica gives after a step.
+    handed_over: Arc<[Typespec]>,
     /// With several devices: the outputs of each replica, until all have ended the step.
     of_replicas: Vec<(Outbox, Packet)>,
     /// A step has begun, and its output is not published yet.
     in_step: bool,
+    /// The last step that began will give no output.
+    has_spoilt_step: bool,
     has_stepped: bool,
     /// When the turn should make way for others. A caller's turn ends after one step, and has none.
     slice_began: Option<Instant>,
@@ -41,17 +45,25 @@ pub(crate) struct Loop {
 impl Loop {
     pub fn new(stepper: Stepper, port: &Port, executable: &Executable) -> Self {
         let replicas = executable.program().replicas();
-        let outputs_each = port.signature.outputs.len() / replicas;
+        let handed_over = port.signature.handed_over(executable.program(), &[]);
         let staged = if executable.devices().len() > 1 { replicas } else { 0 };
         Self {
-            of_replicas: (0..staged).map(|_| (Outbox::new(outputs_each), Packet::new())).collect(),
+            of_replicas: (0..staged)
+                .map(|_| (Outbox::new(handed_over.len()), Packet::new()))
+                .collect(),
             stepper,
             spinner: port.spinner.clone(),
-            outbox: Outbox::new(port.signature.outputs.len()),
+            outbox: Outbox::new(handed_over.len()),
+            handed_over: handed_over.into(),
             in_step: false,
+            has_spoilt_step: false,
             has_stepped: false,
             slice_began: None,
         }
+    }
+
+    pub fn retire(&mut self) -> Leftovers {
+        self.stepper.retire(self.in_step || self.has_spoilt_step)
     }
 }
 
@@ -155,8 +167,20 @@ impl Resident {
     #[inline]
     fn publish(&self, looping: &mut Loop) {
         if std::mem::take(&mut looping.in_step) {
-            looping.stepper.finish();
-            self.port.progress.notify();
+            looping.has_spoilt_step = self.port.is_spoilt();
+            if !looping.has_spoilt_step {
+                looping.stepper.finish();
+                self.port.progress.notify();
+            }
+        }
+    }
+
+    /// `handed_over` is what one replica has given.
+    #[inline]
+    fn note_status(&self, handed_over: &Packet) {
+        let program = self.executable.program();
+        if let Some(status) = handed_over.last().filter(|_| program.has_checks()) {
+            self.port.note_status(program, status.bytes());
         }
     }
 
@@ -193,12 +217,8 @@ impl Resident {
             return Ok(());
         }
         let (_, output) = current_step(&mut looping.stepper, looping.in_step)?;
-        looping.outbox.receive(
-            output,
-            self.port.device.copier(),
-            frame,
-            &self.port.signature.outputs,
-        )?;
+        looping.outbox.receive(output, self.port.device.copier(), frame, &looping.handed_over)?;
+        self.note_status(output);
         // Where there are hooks, whoever receives an output may count on their having run.
         if self.executable.hook_names().is_empty() {
             self.publish(looping);
@@ -208,8 +228,8 @@ impl Resident {
 }
 
 impl Handler for Resident {
-    fn note_made_up_results(&self, cause: &Error) {
-        self.port.router.make_up(cause.clone());
+    fn on_failed_kernel(&self, cause: &Error, _row: Option<usize>) -> bool {
+        self.port.router.survives_failed_kernel(cause)
     }
 
     fn call(&self, frame: &CallFrame<'_>) -> Result<(), Abort> {

@@ -7,7 +7,8 @@ use source::{Source, modules_of};
 /// The modules of exla-core. Each may use those before it, and those that share its line.
 const CORE: &[&str] = &[
     // An error can hold tensors and containers, and all of those return errors.
-    "data::error data::limits data::callback data::value data::sharding data::container",
+    "data::error data::limits data::callback data::value data::sharding data::container data::queued",
+    "data::check",
     "data::message",
     "data::interface",
     "data::json",

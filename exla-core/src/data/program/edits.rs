@@ -7,10 +7,6 @@ use std::ops::Range;
 pub(crate) struct Edits(Vec<(Range<usize>, String)>);
 
 impl Edits {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     pub fn replace(&mut self, place: Range<usize>, text: impl Into<String>) {
         self.0.push((place, text.into()));
     }

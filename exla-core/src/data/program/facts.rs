@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::data::Typespec;
+use crate::data::check::Check;
 use crate::data::interface::Signature;
 
 pub(super) const UNSTEADY_OPERATIONS: [&str; 4] = ["while", "if", "case", "custom_call"];
@@ -22,6 +23,8 @@ pub(super) struct Facts {
     pub exported_host_calls: Vec<String>,
     /// In the order of the text.
     pub definitions: Vec<Definition>,
+    /// In the order of their numbers.
+    pub checks: Vec<Check>,
     pub calls_host: bool,
     /// Whether it has a loop, a branch or a custom call, whose time may depend on the values.
     pub has_unsteady_time: bool,
@@ -40,6 +43,8 @@ pub struct MainFunction {
     pub used_arguments: Vec<bool>,
     /// The attribute that divides each argument, and then each result, as it is written.
     pub shardings: Vec<Option<String>>,
+    /// The last result, if that is the status of its checks. The signature leaves it out.
+    pub status: Option<Typespec>,
 }
 
 /// A function in the text that a Rust kernel may stand in for.

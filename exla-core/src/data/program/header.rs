@@ -5,9 +5,13 @@ use std::ops::Range;
 
 use super::lexer::{Lexer, Token, unescape};
 use super::{MainFunction, SYMBOLIC_SHAPES};
+use crate::data::check::STATUS_ATTRIBUTE;
 use crate::data::interface::{Parameter, Signature};
 use crate::data::{Dims, ElementType, Result, Typespec};
 use Token::{Arrow, End, Mark, Text, Word};
+
+/// The attribute that says which integers an argument may hold.
+const RANGE_ATTRIBUTE: &str = "exla.range";
 
 /// Takes `2x3xf32` apart.
 pub(super) fn split_sizes(mut rest: &str) -> (Dims, &str) {
@@ -39,22 +43,38 @@ fn attribute(lexer: &mut Lexer<'_>) -> Result<String> {
     Ok(lexer.source[start..lexer.position].into())
 }
 
+/// Reads `= [first, end]`.
+fn range(lexer: &mut Lexer<'_>) -> Result<Range<i64>> {
+    lexer.expect(b'=', "after an attribute's name")?;
+    lexer.expect(b'[', "to open a range")?;
+    match lexer.group(b'[', b']')?.integers()[..] {
+        [first, end] if first < end => Ok(first..end),
+        _ => Err(lexer.error("a range must be `[first, end]`, with the end past its last value")),
+    }
+}
+
 /// Reads a function from the token after its name.
 pub(super) struct HeadReader<'a, 'b> {
     pub lexer: Lexer<'a>,
     locations: &'b HashMap<&'a str, &'a str>,
     /// One for each value that has been read.
     shardings: Vec<Option<String>>,
+    /// Whether the last of them is marked as the status.
+    ends_with_status: bool,
 }
 
 impl<'a, 'b> HeadReader<'a, 'b> {
     pub fn new(lexer: Lexer<'a>, locations: &'b HashMap<&'a str, &'a str>) -> Self {
-        Self { lexer, locations, shardings: Vec::new() }
+        Self { lexer, locations, shardings: Vec::new(), ends_with_status: false }
     }
 
     /// Reads `@main`, whose head lies here.
     pub fn read_main(mut self, head: Range<usize>) -> Result<(Signature, MainFunction)> {
-        let (signature, values) = self.signature()?;
+        let (mut signature, values) = self.signature()?;
+        let status = signature.results.pop_if(|_| self.ends_with_status);
+        if status.as_ref().is_some_and(|status| status.element() != ElementType::S32) {
+            return Err(self.lexer.error("the status of a program's checks must be of `i32`"));
+        }
         if self.lexer.eat(Word("attributes"))? {
             self.lexer.expect(b'{', "after `attributes`")?;
             self.lexer.group(b'{', b'}')?;
@@ -74,7 +94,7 @@ impl<'a, 'b> HeadReader<'a, 'b> {
         let used_arguments = values.iter().map(|value| !unused.contains(value)).collect();
         // A lone result without brackets has no attributes.
         self.shardings.resize(signature.parameters.len() + signature.results.len(), None);
-        Ok((signature, MainFunction { head, used_arguments, shardings: self.shardings }))
+        Ok((signature, MainFunction { head, used_arguments, shardings: self.shardings, status }))
     }
 
     /// The signature, and the SSA name of each argument.
@@ -93,6 +113,7 @@ impl<'a, 'b> HeadReader<'a, 'b> {
             reader.lexer.expect(b':', "after an argument's name")?;
             reader.value()
         })?;
+        self.ends_with_status = false;
         let results = if !self.lexer.eat(Arrow)? {
             Vec::new()
         } else if self.lexer.eat(Mark(b'('))? {
@@ -119,10 +140,13 @@ impl<'a, 'b> HeadReader<'a, 'b> {
     fn value(&mut self) -> Result<Parameter> {
         let mut value = Parameter::new(None, self.tensor_type()?);
         let mut sharding = None;
+        self.ends_with_status = false;
         if self.lexer.eat(Mark(b'{'))? {
             let mut attributes = self.lexer.group(b'{', b'}')?;
             loop {
                 match attributes.next()? {
+                    Word(STATUS_ATTRIBUTE) => self.ends_with_status = true,
+                    Word(RANGE_ATTRIBUTE) => value.range = Some(range(&mut attributes)?),
                     Word("tf.aliasing_output") => value.donatable = true,
                     Word("sdy.sharding" | "mhlo.sharding") => {
                         sharding = Some(attribute(&mut attributes)?)

@@ -6,6 +6,7 @@ use super::lexer::{Lexer, Token, unescape};
 use super::operation::Operation;
 use super::refusals;
 use crate::data::Result;
+use crate::data::check::Check;
 use crate::data::writer::{HOOK_TARGET, TRANSFER_TARGET};
 
 /// `lexer` stands after `name`, which may be any word.
@@ -27,6 +28,31 @@ pub(super) fn note_operation(name: &str, lexer: &Lexer<'_>, facts: &mut Facts) -
         custom_call(&call, lexer, facts)?;
     }
     Ok(())
+}
+
+/// Reads `= "message"`, and the rest of the operation that has this attribute.
+pub(super) fn note_check(mut lexer: Lexer<'_>, facts: &mut Facts) -> Result<()> {
+    lexer.expect(b'=', "after an attribute's name")?;
+    let Token::Text(message) = lexer.next()? else {
+        return Err(lexer.error("a check's message must be a string"));
+    };
+    facts.checks.push(Check { message: unescape(message), place: place_of_check(lexer) });
+    Ok(())
+}
+
+/// Reads the `loc("operation"("file":3:14))` at the end of a traced check.
+fn place_of_check(mut lexer: Lexer<'_>) -> Option<String> {
+    use Token::{End, Mark, Text, Word};
+    /// Its types stand between.
+    const MOST_TOKENS: usize = 24;
+    let tokens: Vec<_> = (0..MOST_TOKENS).map(|_| lexer.next().unwrap_or(End)).collect();
+    let is_end = |token: &Token<'_>| matches!(token, Word("loc") | Mark(b'='));
+    match tokens[tokens.iter().position(is_end)?..] {
+        [Word(_), _, Text(operation), _, Text(file), _, Word(line), _, Word(column), ..] => {
+            Some(format!("{} at {}:{line}:{column}", unescape(operation), unescape(file)))
+        }
+        _ => None,
+    }
 }
 
 /// Reads `@mesh = <["data"=2, "model"=4]>`.

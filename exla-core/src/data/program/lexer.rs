@@ -1,7 +1,6 @@
 //! MLIR's tokens, as far as finding `@main` and a few attributes needs them, and its strings.
 
 use std::fmt;
-use std::ops::Range;
 
 use crate::data::{Error, Result};
 
@@ -136,28 +135,19 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    /// The integers that are left, with a new list after each `]`.
-    pub fn numbers(&self) -> Vec<Vec<i64>> {
-        let mut lexer = self.clone();
-        let mut lists = vec![Vec::new()];
+    /// The integers that are left.
+    pub fn integers(mut self) -> Vec<i64> {
+        let mut integers = Vec::new();
         let mut sign = 1;
         loop {
-            let token = lexer.next().unwrap_or(Token::End);
-            match (token, lists.last_mut()) {
-                (Token::End, _) => return lists,
-                (Token::Mark(b']'), _) => lists.push(Vec::new()),
-                (Token::Word(word), Some(list)) => {
-                    list.extend(word.parse().map(|number: i64| sign * number));
-                }
+            let token = self.next().unwrap_or(Token::End);
+            match token {
+                Token::End => return integers,
+                Token::Word(word) => integers.extend(word.parse().map(|number: i64| sign * number)),
                 _ => {}
             }
             sign = if token == Token::Mark(b'-') { -1 } else { 1 };
         }
-    }
-
-    /// Where the text that is left stands.
-    pub fn rest(&self) -> Range<usize> {
-        self.position..self.source.len()
     }
 
     /// An error at the last token.

@@ -5,6 +5,7 @@ mod calls;
 mod edits;
 mod facts;
 mod header;
+mod hiding;
 mod inspect;
 mod lexer;
 mod operation;
@@ -20,6 +21,7 @@ pub(crate) use edits::Edits;
 pub(crate) use facts::Definition;
 use facts::Facts;
 pub use facts::MainFunction;
+pub(crate) use hiding::Hidden;
 pub(crate) use inspect::hook_name_in;
 pub(crate) use refusals::{NO_FEEDS, SYMBOLIC_SHAPES};
 use sha2::{Digest, Sha256};
@@ -27,7 +29,7 @@ use sha2::{Digest, Sha256};
 use crate::data::files::{Foreign, read_limited};
 use crate::data::interface::{FlagTable, Signature};
 use crate::data::writer::{Partitioner, TRACED_MODULE, without_origins};
-use crate::data::{Error, Result, invalid, limits};
+use crate::data::{Error, Result, check, invalid, limits};
 
 const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
 
@@ -173,6 +175,15 @@ impl Program {
         memchr::memmem::find(self.code(), word.as_bytes()).is_some()
     }
 
+    pub(crate) fn has_checks(&self) -> bool {
+        !self.facts.checks.is_empty()
+    }
+
+    /// The error of the first of these statuses that is not 0.
+    pub(crate) fn verdict(&self, statuses: &[u8]) -> Result<()> {
+        check::verdict(&self.facts.checks, statuses)
+    }
+
     pub(crate) fn definitions(&self) -> &[Definition] {
         &self.facts.definitions
     }
@@ -199,6 +210,15 @@ impl Program {
 
     pub(crate) fn uses_shardy(&self) -> bool {
         self.facts.uses_shardy
+    }
+}
+
+/// Text or bytecode that the plugin will read without folding its constants.
+pub(crate) fn with_hidden_constants(code: &[u8], hidden: Hidden) -> Result<Vec<u8>> {
+    match str::from_utf8(code) {
+        Ok(text) => Ok(hiding::in_text(text, hidden).into()),
+        // Its first bytes are no UTF-8.
+        Err(_) => bytecode::hide_constants(code, hidden),
     }
 }
 

@@ -2,49 +2,24 @@
 //!
 //! What cannot be read here is left to the plugin, so nothing gives an error.
 
-use std::ops::Range;
-
-use super::edits::Edits;
-use super::header::split_sizes;
 use super::lexer::{Lexer, Token};
-use crate::data::Dims;
 use Token::{Arrow, End, Mark, Text, Word};
 
 pub(super) struct Operation<'a> {
-    /// Where each operand stands.
-    pub operands: Vec<Range<usize>>,
     /// All between its name and its types.
     pub inside: Lexer<'a>,
-    /// The operands' types, as they are written.
-    pub types: Vec<&'a str>,
+    /// Their types, as they are written.
     pub results: Vec<&'a str>,
-    /// From the first of the types to the end of the last.
-    pub signature: Range<usize>,
-    /// The inside of its dictionary of attributes, which is the last thing before its types.
-    attributes: Option<Lexer<'a>>,
 }
 
 impl<'a> Operation<'a> {
     /// `lexer` stands after the operation's name.
     pub fn read(mut lexer: Lexer<'a>) -> Option<Self> {
         let mut inside = lexer.clone();
-        let mut operands = Vec::new();
-        let mut attributes = None;
         loop {
-            let token = lexer.next().ok()?;
-            if token != Mark(b':') {
-                attributes = None;
-            }
-            match token {
-                Word(word) if word.starts_with('%') => {
-                    let start = lexer.start;
-                    if lexer.source[lexer.position..].starts_with('#') {
-                        lexer.next().ok()?;
-                    }
-                    operands.push(start..lexer.position);
-                }
-                // Attributes and regions have colons and values of their own.
-                Mark(b'{') => attributes = Some(lexer.group(b'{', b'}').ok()?),
+            match lexer.next().ok()? {
+                // Attributes and regions have colons of their own.
+                Mark(b'{') => drop(lexer.group(b'{', b'}').ok()?),
                 Mark(b':') => break,
                 Mark(b'}') | End => return None,
                 _ => {}
@@ -52,26 +27,12 @@ impl<'a> Operation<'a> {
         }
         inside.source = &lexer.source[..lexer.start];
 
-        let start = lexer.position;
-        let mut types = read_types(&mut lexer)?;
-        let results = match lexer.eat(Arrow).ok()? {
-            true => read_types(&mut lexer)?,
-            // The short form of an element-wise operation.
-            false => {
-                let only = *types.first()?;
-                types.resize(operands.len(), only);
-                vec![only]
-            }
-        };
-        let signature = start..lexer.position;
-        (types.len() == operands.len()).then_some(Self {
-            operands,
-            inside,
-            types,
-            results,
-            signature,
-            attributes,
-        })
+        // The short form has one type, for the operands and the result.
+        let mut results = read_types(&mut lexer)?;
+        if lexer.eat(Arrow).ok()? {
+            results = read_types(&mut lexer)?;
+        }
+        Some(Self { inside, results })
     }
 
     /// The name of a custom call.
@@ -84,56 +45,6 @@ impl<'a> Operation<'a> {
         }
         let Ok(Text(name)) = lexer.next() else { return None };
         Some(name)
-    }
-
-    pub fn has(&self, key: &str) -> bool {
-        self.inside.clone().after_key(key).is_some()
-    }
-
-    /// Gives it more attributes, which it must not have yet.
-    pub fn add_attributes(&self, text: &str, edits: &mut Edits) {
-        match &self.attributes {
-            Some(others) if others.peek().is_ok_and(|first| first == End) => {
-                edits.insert(others.position, text)
-            }
-            Some(others) => edits.insert(others.position, format!("{text}, ")),
-            None => edits.insert(self.inside.source.len(), format!("{{{text}}} ")),
-        }
-    }
-
-    /// The inside of `key = [...]`.
-    pub fn list(&self, key: &str) -> Option<Lexer<'a>> {
-        let mut value = self.inside.clone().after_key(key)?;
-        let Ok(Mark(b'[')) = value.next() else { return None };
-        value.group(b'[', b']').ok()
-    }
-
-    /// The inside of `key = dense<...>`, or of `key = array<...>`.
-    pub fn angled(&self, key: &str) -> Option<Lexer<'a>> {
-        let mut value = self.inside.clone().after_key(key)?;
-        let Ok(Word("dense" | "array")) = value.next() else { return None };
-        let Ok(Mark(b'<')) = value.next() else { return None };
-        value.group(b'<', b'>').ok()
-    }
-
-    /// The integers of such an attribute.
-    pub fn dense(&self, key: &str) -> Option<Vec<i64>> {
-        Some(self.angled(key)?.numbers().concat())
-    }
-
-    /// The sizes in `tensor<2x3xf32>`.
-    pub fn sizes(written: &str) -> Dims {
-        split_sizes(Self::unwrapped(written)).0
-    }
-
-    /// The element type in it.
-    pub fn element(written: &str) -> &str {
-        split_sizes(Self::unwrapped(written)).1
-    }
-
-    fn unwrapped(written: &str) -> &str {
-        let inside = written.strip_prefix("tensor<").and_then(|rest| rest.strip_suffix('>'));
-        inside.unwrap_or_default()
     }
 }
 

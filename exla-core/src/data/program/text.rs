@@ -24,6 +24,7 @@ use super::facts::{Definition, Facts};
 use super::header::{HeadReader, location_name, split_sizes};
 use super::lexer::{Lexer, Token, unescape};
 use super::{inspect, refusals};
+use crate::data::check::CHECK_ATTRIBUTE;
 use crate::data::writer::{KERNEL_ATTRIBUTE, KERNEL_SYMBOL_PREFIX, SHARD_KERNEL_SYMBOL_PREFIX};
 use crate::data::{ElementType, Error, Result, limits};
 use Token::{End, Mark, Text, Word};
@@ -157,6 +158,7 @@ impl<'a> Scan<'a> {
             return self.on_attribute_name(word, lexer);
         }
         match word {
+            CHECK_ATTRIBUTE => inspect::note_check(lexer.clone(), &mut self.facts),
             "func.func" => self.on_function(lexer),
             "mhlo.num_replicas" | "mhlo.num_partitions" => self.on_device_count(word, lexer),
             "mhlo.input_output_alias" => check_that_aliases_are_empty(lexer),

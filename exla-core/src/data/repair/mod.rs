@@ -5,6 +5,7 @@
 //! raise [`REVISION`].
 
 mod arithmetic;
+mod constants;
 mod in_place;
 mod indexing;
 mod layouts;
@@ -14,6 +15,7 @@ mod reductions;
 mod refusals;
 mod simplify;
 
+pub(crate) use self::constants::reveal_constants;
 pub(crate) use self::in_place::{after_passes, may_write_in_place};
 pub(crate) use self::products::has_row_times_columns;
 use crate::data::Result;

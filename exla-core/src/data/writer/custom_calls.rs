@@ -17,6 +17,10 @@ pub const KERNEL_ATTRIBUTE: &str = "exla.kernel";
 pub const KERNEL_SYMBOL_PREFIX: &str = "@exla_kernel_";
 /// The same, for one that is called in the code for one device of a mesh.
 pub const SHARD_KERNEL_SYMBOL_PREFIX: &str = "@exla_kernel_shard_";
+/// The same, for one whose last argument is not for the kernel: it is the row of a pool's batch.
+pub const ROW_KERNEL_SYMBOL_PREFIX: &str = "@exla_kernel_row_";
+/// The attribute `flag` of that kernel's call.
+pub(crate) const TAKES_ROW: u16 = 1;
 
 /// A call to the host, at a transfer site.
 pub struct Transfer<'a> {
@@ -85,12 +89,15 @@ impl Writer {
     pub(crate) fn kernel_call(
         &mut self,
         name: &str,
+        flag: u16,
         in_place: usize,
         operands: &[Value],
         results: &[Typespec],
     ) -> Values {
         let aliases = aliases(in_place, results.len());
-        let attributes = format!("backend_config = {{name = {}}}, {aliases}", quoted(name));
+        let name = quoted(name);
+        let attributes =
+            format!("backend_config = {{flag = {flag} : ui16, name = {name}}}, {aliases}");
         self.custom_call(KERNEL_TARGET, operands, &attributes, results.iter().map(Type::from))
     }
 

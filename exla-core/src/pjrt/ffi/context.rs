@@ -8,7 +8,7 @@ use parking_lot::{Mutex, RwLock};
 use pjrt_sys as sys;
 
 use super::frame::{CONTEXT_TYPE, CallFrame};
-use crate::data::Result;
+use crate::data::{Error, Result};
 use crate::pjrt::Plugin;
 
 /// Serves the custom calls of one run.
@@ -16,8 +16,16 @@ pub trait Handler: Sync {
     /// Serves one call. An error fails the run; the handler keeps its cause.
     fn call(&self, frame: &CallFrame<'_>) -> Result<(), Abort>;
 
-    /// A kernel has failed, and the run goes on with zeros for its results.
-    fn note_made_up_results(&self, _cause: &crate::data::Error) {}
+    /// A user's kernel has failed, for this row of a pool's batch or for all. Says whether the run
+    /// should go on, with zeros for its results.
+    fn on_failed_kernel(&self, _cause: &Error, _row: Option<usize>) -> bool {
+        false
+    }
+
+    /// A check has failed in a run that has ended. An error fails that run.
+    fn on_failed_check(&self, error: Error) -> Result<()> {
+        Err(error)
+    }
 }
 
 /// All that one run's program can call.

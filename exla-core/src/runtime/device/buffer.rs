@@ -42,6 +42,15 @@ impl Device {
         RawBuffer::upload(self.client(), self.id, tensor, lend)
     }
 
+    /// Copies a buffer of this client to the host. On a GPU, the caller has that buffer's device.
+    pub(crate) fn read_with_lock_held(&self, raw: &RawBuffer, spec: &Typespec) -> Result<Tensor> {
+        Tensor::filled(spec.clone(), |bytes| match bytes.len() {
+            0 => Ok(()),
+            _ if self.is_cpu() => raw.read_in_place(bytes),
+            _ => raw.download(spec.rank(), bytes),
+        })
+    }
+
     /// `raw` must be ready, on this device, and of this typespec.
     #[inline]
     pub(crate) fn adopt(&self, raw: RawBuffer, spec: Typespec) -> Buffer {
@@ -94,11 +103,7 @@ impl Buffer {
 impl DeviceMemory for OnDevice {
     fn to_host(&self, spec: &Typespec) -> Result<Tensor> {
         let _guard = self.device.acquire_for_transfer()?;
-        Tensor::filled(spec.clone(), |bytes| match bytes.len() {
-            0 => Ok(()),
-            _ if self.device.is_cpu() => self.raw.read_in_place(bytes),
-            _ => self.raw.download(spec.rank(), bytes),
-        })
+        self.device.read_with_lock_held(&self.raw, spec)
     }
 }
 

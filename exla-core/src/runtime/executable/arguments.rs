@@ -64,7 +64,7 @@ impl Executable {
         if !can_stay {
             argument.data = ArgumentData::Host(argument.fetch(&what)?);
         }
-        Ok(())
+        parameter.check_range(argument, &what)
     }
 
     #[cold]

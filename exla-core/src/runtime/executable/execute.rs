@@ -157,17 +157,36 @@ impl Executable {
         let shardings = &self.0.results;
         let mut results = ResultList::new();
         results.reserve(shardings.len() * devices);
-        let of_device = |device| shardings.iter().map(move |sharding| (device, sharding));
+        let mut statuses = SmallVec::<[_; 1]>::new();
+        // A status comes last, and has no sharding.
+        let status = self.0.has_status.then_some(None);
+        let of_device =
+            |device| shardings.iter().map(Some).chain(status).map(move |it| (device, it));
         let mut expected = compiled.devices.iter().flat_map(of_device);
-        let outcome = running.wait(|raw| {
-            let (device, sharding) = expected.next().expect("`new` has counted the results");
-            results.push(device.adopt(raw, sharding.shard().clone()));
-        });
+        let outcome =
+            running.wait(|raw| match expected.next().expect("`new` has counted the results") {
+                (device, Some(sharding)) => {
+                    results.push(device.adopt(raw, sharding.shard().clone()))
+                }
+                (_, None) => statuses.push(raw),
+            });
         let outcome = outcome.and(self.end_transfers());
-        match kernels.failure.get().cloned().or(outcome.err()) {
+        let review = |()| statuses.iter().try_for_each(|status| self.review(status, handler));
+        match kernels.failure.get().cloned().or_else(|| outcome.and_then(review).err()) {
             None if lists.len() < devices => Ok(self.join_results(results)),
             None => Ok(results),
             Some(error) => Err(RunFailure { error, started: true }),
+        }
+    }
+
+    /// A handler is told of a failed check in place of the caller, who then still gets the results.
+    fn review(&self, status: &RawBuffer, handler: Option<&dyn Handler>) -> Result<()> {
+        let spec = self.0.compiled.raw.results().last().expect("the status is the last result");
+        let status = self.device().read_with_lock_held(status, spec)?;
+        let verdict = self.program().verdict(status.bytes());
+        match handler {
+            Some(handler) => verdict.or_else(|error| handler.on_failed_check(error)),
+            None => verdict,
         }
     }
 

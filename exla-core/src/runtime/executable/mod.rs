@@ -47,6 +47,8 @@ struct Details {
     signature: Signature,
     arguments: Vec<Sharding>,
     results: Vec<Sharding>,
+    /// Each device gives one more result, the status of the program's checks.
+    has_status: bool,
     hooks: Vec<String>,
     /// What a run allocates on the host, if that is much and it may be given donations.
     bytes_to_probe: Option<usize>,
@@ -63,7 +65,9 @@ type ErasedServer = Arc<dyn Any + Send + Sync>;
 impl Executable {
     pub(crate) fn new(compiled: Arc<Compiled>, program: Program) -> Result<Self> {
         let discovered = compiled.discovered.as_ref();
+        let has_status = program.main().is_some_and(|main| main.status.is_some());
         let actual = compiled.raw.results();
+        let actual = &actual[..actual.len().saturating_sub(has_status.into())];
         let signature = program.signature().or(discovered.map(|found| &found.signature));
         let signature =
             signature.cloned().ok_or_else(|| Error::Dump("the dump has no signature".into()))?;
@@ -77,7 +81,7 @@ impl Executable {
             arguments.push(found.unwrap_or_else(|| unsharded(&parameter.spec)));
         }
         let results: Vec<_> = match discovered {
-            Some(found) => found.results.clone(),
+            Some(found) => found.results.iter().take(actual.len()).cloned().collect(),
             None => signature.results.iter().map(unsharded).collect(),
         };
         // Results are read by these typespecs, so our reading of the program must not be all
@@ -96,6 +100,7 @@ impl Executable {
             signature,
             arguments,
             results,
+            has_status,
             hooks,
             bytes_to_probe,
             warning,

@@ -12,7 +12,8 @@ use super::options::typed;
 use super::proto::{BuildOptions, CompileOptions, DeviceAssignment, ReplicaDevices};
 use super::target::Placement;
 use crate::data::hlo::{self, Module};
-use crate::data::{Error, Result};
+use crate::data::program::{Hidden, with_hidden_constants};
+use crate::data::{Error, Result, repair};
 use crate::pjrt::RawExecutable;
 
 /// Part of the message with which the CPU plugins end such a compile.
@@ -20,6 +21,13 @@ const STOPPED: &str = "SPMD partitioning not enabled";
 
 /// `code` is StableHLO, as text or as bytecode.
 pub(super) fn read(placement: &Placement, code: &[u8]) -> Result<Module> {
+    let read_hiding = |hidden| read_as_it_is(placement, &with_hidden_constants(code, hidden)?);
+    let mut module = read_hiding(Hidden::All).or_else(|_| read_hiding(Hidden::AllButShapes))?;
+    repair::reveal_constants(&mut module);
+    Ok(module)
+}
+
+fn read_as_it_is(placement: &Placement, code: &[u8]) -> Result<Module> {
     let folder = new_folder()?;
     let options = options_to_save_and_stop(placement, folder.path()).encode_to_vec();
     let outcome = RawExecutable::compile(placement.devices[0].client(), code, "mlir", &options);

@@ -32,6 +32,7 @@ impl Executable {
                 self.warn_of_wasted_donation(&what);
             }
             self.check_copies(argument)?;
+            parameter.check_range(argument, &what)?;
             let sharding = self.spread_sharding(index);
             match (&argument.data, parameter.delivery) {
                 (_, Delivery::Unused) => {}

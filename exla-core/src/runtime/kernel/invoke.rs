@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use super::{Kernel, KernelCall, Threads};
 use crate::data::callback::run_callback;
+use crate::data::writer::TAKES_ROW;
 use crate::data::{
     ElementType, Error, Result, Storage, TensorView, TensorViewMut, Typespec, invalid,
 };
@@ -23,7 +24,7 @@ pub(crate) struct KernelRun<'a> {
     /// Other devices would wait for this one in a collective, and the plugin would then abort the
     /// process. So after a failure the results are zeros, and the run goes on to its end.
     pub has_other_devices: bool,
-    /// Who must then hear of it.
+    /// Who hears of a failure, and may let the run go on as well.
     pub host: Option<&'a dyn Handler>,
     pub failure: OnceLock<Error>,
 }
@@ -41,12 +42,15 @@ type KernelTensors = SmallVec<[KernelTensor; 6]>;
 impl Handler for KernelRun<'_> {
     fn call(&self, frame: &CallFrame<'_>) -> Result<(), Abort> {
         let Err(error) = self.invoke(frame) else { return Ok(()) };
-        let failure = self.failure.get_or_init(|| error);
-        if !self.has_other_devices {
-            return Err(Abort);
+        // Ours fail only if something is amiss, and may have spoilt a whole pool's accumulators.
+        let is_users = self.kernel_for(frame).is_ok_and(|kernel| !kernel.is_built_in());
+        let host = self.host.filter(|_| is_users || self.has_other_devices);
+        let is_survived = host.is_some_and(|host| host.on_failed_kernel(&error, row_of(frame)));
+        if !is_survived {
+            self.failure.get_or_init(|| error);
         }
-        if let Some(host) = self.host {
-            host.note_made_up_results(failure);
+        if !is_survived && !self.has_other_devices {
+            return Err(Abort);
         }
         for result in frame.results().filter(|result| result.byte_size() > 0) {
             // SAFETY: a result is host memory of this size, which the call may write.
@@ -57,7 +61,7 @@ impl Handler for KernelRun<'_> {
 }
 
 impl KernelRun<'_> {
-    fn invoke(&self, frame: &CallFrame<'_>) -> Result<()> {
+    fn kernel_for(&self, frame: &CallFrame<'_>) -> Result<&Kernel> {
         let name = frame.name().unwrap_or_default();
         let Some(kernel) = self.kernels.iter().find(|kernel| kernel.name.as_bytes() == name) else {
             invalid!(
@@ -65,8 +69,16 @@ impl KernelRun<'_> {
                 String::from_utf8_lossy(name)
             );
         };
+        Ok(kernel)
+    }
+
+    fn invoke(&self, frame: &CallFrame<'_>) -> Result<()> {
+        let kernel = self.kernel_for(frame)?;
         let what = || format!("the kernel {:?}", kernel.name);
         let mut operands: KernelTensors = frame.operands().map(KernelTensor::from).collect();
+        if frame.flag() == Some(TAKES_ROW) {
+            operands.pop();
+        }
         let results: KernelTensors = frame.results().map(KernelTensor::from).collect();
         let updated = kernel.in_place;
         let updates_fit = updated <= operands.len().min(results.len())
@@ -107,6 +119,14 @@ impl KernelRun<'_> {
         let call = KernelCall { operands: &read, results: &mut written, threads: self.threads };
         run_callback(what, || (kernel.function)(call))
     }
+}
+
+/// The row of a pool's batch that a call is for.
+fn row_of(frame: &CallFrame<'_>) -> Option<usize> {
+    let last = frame.operands().last().filter(|_| frame.flag() == Some(TAKES_ROW))?;
+    let last = KernelTensor::from(last);
+    // SAFETY: the call is under way, and its kernel has returned.
+    unsafe { last.view() }.scalar::<i32>().ok()?.try_into().ok()
 }
 
 impl From<DeviceSlice<'_>> for KernelTensor {

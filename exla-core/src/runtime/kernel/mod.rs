@@ -94,7 +94,8 @@ impl Kernel {
         Ok(())
     }
 
-    pub(crate) fn is_built_in(&self) -> bool {
+    /// Whether it is one of those that come with exla.
+    pub fn is_built_in(&self) -> bool {
         self.name.starts_with(RESERVED_PREFIX)
     }
 

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::Kernel;
 use crate::data::Typespec;
 use crate::data::program::{Definition, Edits, Program};
-use crate::data::writer::{Value, Values, Writer};
+use crate::data::writer::{ROW_KERNEL_SYMBOL_PREFIX, TAKES_ROW, Value, Values, Writer};
 use crate::runtime::device::Device;
 
 /// The kernels that can stand in for the program's definitions on this device, sorted by name.
@@ -53,7 +53,8 @@ fn caller(kernel: &Kernel, definition: &Definition) -> String {
     let declarations = arguments.iter().map(Value::declaration);
     let result_types = results.iter().map(Typespec::mlir);
     writer.begin_function(&format!("private {symbol}"), declarations, result_types, "");
-    let returned = writer.kernel_call(kernel.name, kernel.in_place, &arguments, results);
+    let flag = if symbol.starts_with(ROW_KERNEL_SYMBOL_PREFIX) { TAKES_ROW } else { 0 };
+    let returned = writer.kernel_call(kernel.name, flag, kernel.in_place, &arguments, results);
     writer.end_function(&returned);
     writer.into_text()
 }

@@ -5,15 +5,24 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake};
 use std::thread::{self, Thread};
 
+use tokio::sync::Semaphore;
+
 use super::threads;
 use crate::data::{Error, Result};
 
-/// Does work that may block on a thread of its own. If the future is dropped, the work goes on.
+/// Does work that may block on a thread of its own. If the future is dropped, work that has begun
+/// goes on.
 pub async fn unblock<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
+    /// Without a bound, futures that are dropped could leave any number of threads behind.
+    static THREADS: Semaphore = Semaphore::const_new(16);
+    let permit = THREADS.acquire().await;
     let (reply, answer) = oneshot::channel();
-    threads::spawn("exla-copy", move || drop(reply.send(work())))?;
+    threads::spawn("exla-copy", move || {
+        drop(reply.send(work()));
+        drop(permit);
+    })?;
     answer.await.unwrap_or_else(|_| Err(Error::Invalid("a helper thread has died".into())))
 }
 
