@@ -57,8 +57,15 @@ impl Batch<'_> {
         if starts.is_empty() {
             return Ok(update);
         }
-        let dims = one_block(at.input_spec(1).dims());
-        self.scatter(&[whole, self.joined(starts)?, update], &dims, Combine::Replace)
+        // A scatter would drop a block that sticks out.
+        let sizes = at.input_spec(1).dims().to_vec();
+        let room = at.input_spec(0).dims().to_vec();
+        let mut inside = Vec::new();
+        for ((&start, room), size) in starts.iter().zip(room).zip(&sizes) {
+            let start = self.as_rows(start)?.convert::<i64>();
+            inside.push(Mapped::Rows(start.clamp(0, room - size)));
+        }
+        self.scatter(&[whole, self.joined(&inside)?, update], &one_block(&sizes), Combine::Replace)
     }
 
     pub(super) fn gather(self, whole: Mapped, starts: Mapped, dims: &GatherDims) -> Result<Mapped> {

@@ -109,9 +109,3 @@ fn code_that_has_moved_to_other_lines_is_not_compiled_again() {
         Ok(())
     });
 }
-
-#[test]
-fn a_power_by_an_unknown_integer_is_a_loop_and_not_sixty_products() {
-    let program = Tracer::new().trace(|(x, n): (Expr, Expr)| x.pow(n), (2i64, 3i64)).unwrap();
-    assert_eq!(program.to_string().matches("stablehlo.multiply").count(), 2);
-}

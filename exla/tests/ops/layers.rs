@@ -45,7 +45,7 @@ fn a_linear_layer_multiplies_by_what_its_weights_stand_for() {
                 layer = layer.stored_as(format)?;
             }
             let apply = |(x, layer): (Expr, Linear<Expr>)| {
-                (x.linear(&layer), layer.rows(constant([0, -1])))
+                (x.linear(&layer), layer.rows(constant([0, outputs as i32 - 1])))
             };
             let (y, ends) = client.jit(apply).call((&x, &layer))?;
             let weight = exact_weight(&layer);
@@ -100,12 +100,9 @@ fn layers_that_do_not_fit_are_refused() -> Outcome {
 /// The result for `[tokens, heads, width]` queries, from a cache that holds their keys already.
 fn attended(queries: &Tensor, cache: &KvCache<Tensor>, position: i32) -> Tensor {
     let &[_, heads, width] = dims(queries) else { panic!() };
-    let &[key_heads, capacity, _] = dims(&cache.keys) else { panic!() };
+    let &[key_heads, _, _] = dims(&cache.keys) else { panic!() };
     table(F32, dims(queries), |index| {
-        let last = position as usize + index[0].min(usize::MAX - position as usize);
-        if last >= capacity {
-            return NAN;
-        }
+        let last = position as usize + index[0];
         let head = index[1] / (heads / key_heads);
         let score = |key: usize| {
             let term =
@@ -145,7 +142,12 @@ fn attention_remembers_its_tokens_and_sees_no_later_ones() {
                 let expected = KvCache::new(written(&keys, &new[1]), written(&values, &new[2]));
 
                 let before = client.upload(KvCache::new(&keys, &values))?;
-                let (y, after) = attend.call((&before, &new, position))?;
+                let outcome = attend.call((&before, &new, position));
+                if !(0..=(CAPACITY - tokens) as i32).contains(&position) {
+                    assert_error(outcome, &["attend at", "the attention cache"]);
+                    continue;
+                }
+                let (y, after) = outcome?;
                 assert_eq!(after.keys.to_host()?, expected.keys, "at {position}");
                 assert_eq!(after.values.to_host()?, expected.values, "at {position}");
                 assert!(

@@ -142,7 +142,7 @@ fn kernels() {
             ]
         },
         |position, key, x| {
-            let old = random::normal(key, &Typespec::of::<f32>([2, 6, 32]));
+            let old = random::normal(key, &Typespec::of::<f32>([2, 7, 32]));
             let heads =
                 x.reshape([2, 4, 32]).rotate(Rotary::new(32, 100.0).at(position + arange(2)));
             let [keys, values] = heads.split(1);

@@ -169,6 +169,28 @@ fn starts_without_numbers_all_land() {
 }
 
 #[test]
+fn no_rule_of_algebra_overlooks_special_values() {
+    check([f32::NAN.into()], |[x]| x.abs().greater_equal(0), "false");
+    check([95f32.into()], |[x]| x.exp().log(), "inf");
+    check([f32::INFINITY.into()], |[x]| x - x, "NaN");
+    check([(-0f32).into()], |[x]| x + 0, "0.0");
+    check([(-4f32).into()], |[x]| x.sqrt() * x.sqrt(), "NaN");
+    check([5i32.into()], |[n]| (n - n).convert::<f32>().atan2(0), "0.0");
+    check([14i8.into()], |[a]| (a * a).sign(), "-1");
+    check([i32::MAX.into()], |[n]| (n + 1).greater(n), "false");
+    check([], |[]| constant(0f32).maximum(f32::NAN), "NaN");
+    check([], |[]| constant(-0f32).sign(), "-0.0");
+}
+
+#[test]
+fn a_long_reduction_over_axes_of_one_compiles() {
+    for dims in [[1, 1, 9000], [1, 9000, 1], [9000, 1, 1]] {
+        let weights = |[x]: [Expr; 1]| (x.exp() / x.exp().sum(KeepDims(..))).t().sum(..).round();
+        check([table(F32, &dims, |_| 0.0)], weights, "1.0");
+    }
+}
+
+#[test]
 fn integers_wrap_around() {
     check([13i8.into()], |[a]| (a * a).abs(), "87");
     let powers = "[0, 0, 8733086111712066817, 1]";
@@ -262,31 +284,21 @@ fn exported_windows_and_squares_are_right() {
 }
 
 #[test]
-fn a_checked_run_finds_a_fault_that_is_left_and_forgives_rounding() {
-    let strided = "%zero = stablehlo.constant dense<0> : tensor<i32>
-        %y, %n = stablehlo.while(%i = %zero, %m = %x) : tensor<i32>, tensor<i32> cond {
-          %limit = stablehlo.constant dense<1> : tensor<i32>
-          %on = stablehlo.compare LT, %i, %limit, SIGNED : (tensor<i32>, tensor<i32>) -> tensor<i1>
-          stablehlo.return %on : tensor<i1>
-        } do {
-          %stride = stablehlo.constant dense<3> : tensor<i32>
-          %next = stablehlo.add %i, %stride : tensor<i32>
-          %one = stablehlo.constant dense<1> : tensor<i32>
-          %more = stablehlo.add %m, %one : tensor<i32>
-          stablehlo.return %next, %more : tensor<i32>, tensor<i32>
-        }";
+fn a_checked_run_finds_a_difference_and_forgives_rounding() {
     each_cpu_plugin(|client| {
-        let outcome = exported(client, "%x: tensor<i32>", "i32", strided)?.run_checked(0);
+        let mut answers = [0, 3].into_iter();
+        let answer = |_: TensorView| Ok(answers.next().unwrap());
+        let asking = client.jit(|x: Expr| host_call("ask", x, x.spec())).lower(0)?.compile()?;
+        let outcome = asking.with_host_call("ask", answer).run_checked(0);
         assert!(matches!(outcome, Err(Error::Disagreement(_))), "{outcome:?}");
         assert_error(outcome, &["result 0", "it is 0, but 3"]);
 
-        // The compiler multiplies by a third in place of the division, so all of this is rounding.
-        let noise =
-            client.jit(|x: Expr| (x / 3).hook("third") - x / optimization_barrier(constant(3f32)));
+        // The compiler fuses the product into the difference, so all of this is rounding.
+        let noise = client.jit(|x: Expr| x * x - optimization_barrier(x * x).hook("square"));
         let x = table(F32, &[100], |i| i[0] as f64 + 0.1);
         let mut calls = 0;
-        let executable = noise.with_hook("third", |_: TensorView| ()).lower(&x)?.compile()?;
-        executable.with_hook("third", |_: TensorView| calls += 1).run_checked(&x)?;
+        let executable = noise.with_hook("square", |_: TensorView| ()).lower(&x)?.compile()?;
+        executable.with_hook("square", |_: TensorView| calls += 1).run_checked(&x)?;
         assert_eq!(calls, 1);
         Ok(())
     });

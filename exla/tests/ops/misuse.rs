@@ -36,7 +36,7 @@ const OF_TENSORS: &[Formula] = formulas! { |x, n|
     x.dynamic_slice(vec![1; x.rank()], x.shape()); x.dynamic_update(vec![1; x.rank()], x);
     x.dynamic_slice_along(0, 1, 0); stack([x, x], 0); iota(&x.spec(), 0); x.zeros_like();
     x.relu(); x.gelu().softplus().silu(); x.softmax(-1); x.logsumexp(..); x.layer_norm(0.0);
-    x.cross_entropy(x.any(-1).convert::<u8>());
+    x.cross_entropy(-x.all(-1).convert::<i8>());
     scan(x, x, |carry, entry| (carry, entry)).1; cond(x.any(..), || x, || x.reverse(..));
     random::bits(constant(random::key(0)), &x.spec());
     random::normal(constant(random::key(0)), &x.spec());

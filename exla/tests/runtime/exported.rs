@@ -113,15 +113,12 @@ fn a_hook_sees_rows_whatever_layout_it_asks_for() {
             assert_eq!(seen.to_tensor()?, x);
             Ok(x.clone())
         };
-        let executable = client.compile(&Program::from_text(text)?)?;
-        assert_eq!(executable.with_host_call("echo", echo).run(&x)?[0].to_host()?, x);
-        // A layout behind an alias is not seen in the text, but it is in the compiled program.
         let layout = "dense<[0, 1]> : tensor<2xindex>";
         let aliased = format!("#columns = {layout}\n{}", text.replace(layout, "#columns"));
-        assert_error(
-            client.compile(&Program::from_text(&aliased)?),
-            &["exla_hook", "not row-major"],
-        );
+        for text in [text, &aliased] {
+            let executable = client.compile(&Program::from_text(text)?)?;
+            assert_eq!(executable.with_host_call("echo", echo).run(&x)?[0].to_host()?, x);
+        }
         Ok(())
     });
 }

@@ -61,6 +61,7 @@ known_fields! {
         id: Id as (int64) = 35,
         operands: Vec<Id> as (int64, repeated) = 36,
         called: Vec<Id> as (int64, repeated) = 38,
+        sharding: Option<Bytes> as (bytes = "bytes", optional) = 40,
         backend_config: Bytes as (bytes = "bytes") = 43,
         scatter: Option<BlockAxes> as (message, optional) = 48,
         groups: Vec<Group> as (message, repeated) = 49,

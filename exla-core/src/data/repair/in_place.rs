@@ -63,9 +63,48 @@ pub(crate) fn after_passes(module: &mut Module) -> bool {
         }
         None
     });
+    put_written_operands_first(module, |fused| conflicts.contains_key(&fused));
     // It lacks the new instructions, and the compiler makes another.
     module.schedule = None;
     true
+}
+
+/// The code for a scatter takes the first operands of its fusion for the tensors that it writes.
+fn put_written_operands_first(module: &mut Module, is_mended: impl Fn(Id) -> bool) {
+    let mut orders = HashMap::new();
+    for fused in module.computations.iter().filter(|it| is_mended(it.id)) {
+        let values = fused.by_id();
+        let writer = source_of(&values, fused.root_id);
+        if writer.opcode != "scatter" {
+            continue;
+        }
+        let written = written_by(writer).iter().map(|&operand| source_of(&values, operand));
+        let parameters = written.chain(&fused.instructions).filter(|it| it.opcode == "parameter");
+        let mut seen = HashSet::new();
+        let numbers = parameters.map(|it| it.parameter_number).filter(|&it| seen.insert(it));
+        orders.insert(fused.id, Vec::from_iter(numbers));
+    }
+
+    module.edit(|editor, instruction| {
+        if instruction.opcode == "parameter" {
+            let mut order = orders.get(&editor.computation)?.iter();
+            let number = instruction.parameter_number;
+            instruction.parameter_number = order.position(|&old| old == number)? as i64;
+        } else {
+            let order = orders.get(instruction.called.first()?)?;
+            instruction.operands =
+                order.iter().map(|&old| instruction.operands[old as usize]).collect();
+        }
+        None
+    });
+}
+
+fn written_by(writer: &Instruction) -> &[Id] {
+    match &*writer.opcode {
+        "dynamic-update-slice" => &writer.operands[..1],
+        "scatter" => &writer.operands[..writer.operands.len() / 2],
+        _ => &[],
+    }
 }
 
 fn conflicts_in(fused: &Computation, parameters: usize) -> Vec<Conflict> {
@@ -78,11 +117,7 @@ fn conflicts_in(fused: &Computation, parameters: usize) -> Vec<Conflict> {
             conflicts.push(Conflict { parameter: parameter.clone(), uses, number_of_copy });
         }
     };
-    let written = match &*writer.opcode {
-        "dynamic-update-slice" => &writer.operands[..1],
-        "scatter" => &writer.operands[..writer.operands.len() / 2],
-        _ => &[],
-    };
+    let written = written_by(writer);
     for (position, &operand) in written.iter().enumerate() {
         let source = source_of(&values, operand);
         // XLA copies a tensor once, however many results of a scatter are made of it.
