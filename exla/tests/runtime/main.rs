@@ -4,6 +4,7 @@ mod basics;
 mod caches;
 mod cancelling;
 mod checkpoints;
+mod checks;
 #[path = "../common/mod.rs"]
 mod common;
 mod containers;

@@ -4,6 +4,7 @@ use std::sync::mpsc::channel;
 
 use exla::kernel::{Kernel, call_kernel};
 use exla::prelude::*;
+use exla_stream::internal::PoolInternals;
 
 use super::{slots, sums};
 use crate::common::programs::*;
@@ -100,19 +101,54 @@ fn a_stream_that_is_dropped_in_its_step_disturbs_nobody() {
     });
 }
 
+static PICKY: Kernel = Kernel::new("pools.picky", |call| {
+    let x = call.operands[0].scalar::<i32>()?;
+    call.results[0].as_mut_slice()?[0] = x;
+    if x < 0 { Err(Diverged(x).into()) } else { Ok(()) }
+});
+
 #[test]
-fn a_run_that_breaks_off_fails_every_stream_with_its_cause() {
-    static BROKEN: Kernel = Kernel::new("pools.broken", |_| Err("on purpose".into()));
+fn a_kernel_that_refuses_its_input_fails_that_stream_alone() {
     each_plain_cpu(|client| {
-        // On shared values, a kernel is called as it is.
-        let step =
-            |x: Expr, total: Expr, by: Expr| sum(x * call_kernel(&BROKEN, by, |by| by), total);
-        let pool = client.step(step, s32(), s32(), s32())?.pool(1, slots(3))?;
-        let [mut active, mut idle] = [pool.open(0)?, pool.open(0)?];
-        active.send(1)?;
-        assert_error(active.recv(), &["lost its accumulator", "on purpose"]);
-        assert!(idle.snapshot().is_err());
-        assert_error(pool.open(0), &["on purpose"]);
+        let step = |x: Expr, total: Expr, ()| sum(call_kernel(&PICKY, x, |x| x), total);
+        let pool = client.step(step, s32(), s32(), ())?.pool((), slots(3))?;
+        let [mut refused, mut other] = [pool.open(0)?, pool.open(100)?];
+        refused.send(-1)?;
+        other.send(1)?;
+        assert_eq!(refused.recv().unwrap_err().downcast_ref(), Some(&Diverged(-1)));
+        assert_eq!([next(&mut other)?, int(&other.done()?)], [100, 101]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_kernel_that_fails_on_constants_spares_the_streams_that_did_not_call_it() {
+    let picky_sum =
+        |x: Expr, total: Expr, by: Expr| sum(x * call_kernel(&PICKY, by, |by| by), total);
+    each_plain_cpu(|client| {
+        let pool = client.step(picky_sum, s32(), s32(), s32())?.pool(-1, slots(4))?;
+        let [mut stepped, mut updated, mut idle] = [pool.open(0)?, pool.open(0)?, pool.open(7)?];
+        stepped.send(1)?;
+        assert_error(stepped.recv(), &["diverged at -1"]);
+        let update = client.jit(|(x, total, by)| picky_sum(x, total, by));
+        assert_error(updated.update(&update, 1), &["diverged at -1"]);
+        assert_eq!([idle.snapshot()?.scalar()?, int(&pool.open(8)?.done()?)], [7, 8]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_pool_that_lost_its_accumulators_takes_new_streams() {
+    each_plugin(|client| {
+        let pool = sums(client, slots(2))?;
+        let mut old = pool.open(1)?;
+        pool.lose_accumulators();
+        assert_error(old.snapshot(), &["lost its accumulator"]);
+        exla::block_on(pool.ready())?;
+        let mut new = pool.open(5)?;
+        new.send(2)?;
+        assert_eq!([next(&mut new)?, int(&new.done()?)], [5, 7]);
+        assert_error(old.send(1), &["lost its accumulator"]);
         Ok(())
     });
 }
