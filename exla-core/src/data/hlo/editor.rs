@@ -27,7 +27,10 @@ impl Module {
         &mut self,
         mut change: impl FnMut(&mut Editor, &mut Instruction) -> Option<Id>,
     ) {
-        let mut last_number = self.instructions().map(|it| it.id as u32).max().unwrap_or_default();
+        // XLA's passes give out the ids anew, and keep the names.
+        let in_name = |it: &Instruction| it.name.strip_prefix("exla.")?.parse().ok();
+        let numbers = self.instructions().map(|it| in_name(it).unwrap_or(0).max(it.id as u32));
+        let mut last_number = numbers.max().unwrap_or_default();
         for computation in &mut self.computations {
             let mut editor = Editor {
                 computation: computation.id,

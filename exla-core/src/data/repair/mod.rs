@@ -13,6 +13,7 @@ mod loops;
 mod products;
 mod reductions;
 mod refusals;
+mod scalars;
 mod simplify;
 
 pub(crate) use self::constants::reveal_constants;
@@ -38,6 +39,7 @@ pub(crate) struct Destination {
 pub(crate) fn before_passes(module: &mut Module, destination: &Destination) -> Result<()> {
     refusals::check(module, destination)?;
     layouts::make_interface_row_major(module);
+    module.edit(scalars::give_an_axis);
     module.edit(simplify::exactly);
     loops::hide_conditions(module);
     reductions::keep_nan_among_devices(module);

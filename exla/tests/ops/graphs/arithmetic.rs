@@ -2,7 +2,7 @@
 
 use exla::prelude::*;
 
-use super::graph::{Draw, ELEMENTS, Graph};
+use super::graph::{Draw, ELEMENTS, Graph, SPECIALS};
 use crate::reference::*;
 
 pub const DRAWS: &[Draw] =
@@ -14,9 +14,14 @@ const FOR_ALL: [Binary; 5] = [
     ("+", |a, b| a + b, |a, b| a + b),
     ("-", |a, b| a - b, |a, b| a - b),
     ("*", |a, b| a * b, |a, b| a * b),
-    ("max", |a, b| a.maximum(b), f64::max),
-    ("min", |a, b| a.minimum(b), f64::min),
+    ("max", |a, b| a.maximum(b), larger),
+    ("min", |a, b| a.minimum(b), |a, b| -larger(-a, -b)),
 ];
+
+/// As IEEE 754's `maximum`: NaN wins, and 0 beats -0.
+pub fn larger(a: f64, b: f64) -> f64 {
+    if a.is_nan() || b.is_nan() { NAN } else { std::cmp::max_by(a, b, f64::total_cmp) }
+}
 
 /// The right side is positive.
 const FOR_INTEGERS: [Binary; 6] = [
@@ -42,12 +47,16 @@ fn binary(graph: &mut Graph) -> Option<usize> {
 fn with_number(graph: &mut Graph) -> Option<usize> {
     let (a, value, element) = graph.operand();
     let (number, (name, traced, plain)) = match element.is_integer() && graph.chance(2) {
-        true => (graph.number(1..=7), graph.choose(&FOR_INTEGERS)),
-        false => (graph.choose(&[0, 1, 2, 3, 13, 100, 127]), graph.choose(&FOR_ALL)),
+        true => (graph.number(1..=7) as f64, graph.choose(&FOR_INTEGERS)),
+        false if element.is_float() && graph.chance(2) => {
+            (graph.choose(&SPECIALS), graph.choose(&FOR_ALL))
+        }
+        false => (graph.choose(&[0, 1, 2, 3, 13, 100, 127]).into(), graph.choose(&FOR_ALL)),
     };
-    let result = map(&value, |a| plain(a, number as f64));
+    let result = map(&value, |a| plain(a, number));
+    let number = tensor(element, &[], [number]);
     graph.add(format!("v{a} {name} {number}"), (result, element), move |x| {
-        traced(x[a], x[a].full_like(number))
+        traced(x[a], constant(number.clone()))
     })
 }
 
@@ -57,7 +66,7 @@ fn unary(graph: &mut Graph) -> Option<usize> {
         ("abs", Expr::abs, f64::abs),
         ("neg", |x| -x, |x| -x),
         ("square", Expr::square, |x| x * x),
-        ("relu", Expr::relu, |x| x.max(0.0)),
+        ("relu", Expr::relu, |x| larger(x, 0.0)),
         ("clamp", |x| x.clamp(1, 3), |x| x.clamp(1.0, 3.0)),
     ];
     let (a, value, element) = graph.operand();
@@ -96,7 +105,7 @@ fn select(graph: &mut Graph) -> Option<usize> {
 }
 
 fn reduce(graph: &mut Graph) -> Option<usize> {
-    let (a, value, element) = graph.operand();
+    let (a, value, element) = graph.summand();
     let axis = graph.axis_of(&value)?;
     if dims(&value)[axis] > 0 && graph.chance(2) {
         let result = fold_keeping(&value, &[axis], max);
@@ -114,21 +123,21 @@ fn order(graph: &mut Graph) -> Option<usize> {
     let axis = graph.axis_of(&value)?;
     if dims(&value)[axis] > 0 && graph.chance(2) {
         let first_largest =
-            |lane: &[f64]| lane.iter().position(|&x| x == max(lane)).unwrap() as f64;
+            |lane: &[f64]| lane.iter().position(|&x| x == max(lane) || x.is_nan()).unwrap() as f64;
         let result = fold(&value, &[axis], first_largest);
         return graph
             .add(format!("argmax v{a} along {axis}"), (result, S32), move |x| x[a].argmax(axis));
     }
     let sorted = lanes(&value, axis, |lane, rank| {
         let mut lane = lane.to_vec();
-        lane.sort_by(f64::total_cmp);
+        lane.sort_by(|a, b| a.partial_cmp(b).unwrap_or(a.is_nan().cmp(&b.is_nan())));
         lane[rank]
     });
     graph.add(format!("sort v{a} along {axis}"), (sorted, element), move |x| x[a].sort(axis))
 }
 
 fn matmul(graph: &mut Graph) -> Option<usize> {
-    let (a, value, element) = graph.operand();
+    let (a, value, element) = graph.summand();
     let (&inner, outer) = dims(&value).split_last()?;
     let columns = graph.size(1..=4);
     let b = graph.shaped(element, &[inner, columns])?;

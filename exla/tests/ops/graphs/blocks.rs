@@ -3,6 +3,7 @@
 use exla::prelude::*;
 use rand::prelude::*;
 
+use super::arithmetic::larger;
 use super::graph::{Draw, Graph, shifted};
 use crate::reference::*;
 
@@ -159,7 +160,7 @@ fn scatter(graph: &mut Graph) -> Option<usize> {
         let new = at(graph.value(b), &index);
         result[place] = match combine {
             Combine::Add => result[place] + new,
-            Combine::Max => result[place].max(new),
+            Combine::Max => larger(result[place], new),
             // Of several updates to one place, any may win.
             _ if written.contains(&place) => return None,
             _ => new,

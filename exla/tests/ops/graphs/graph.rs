@@ -1,6 +1,7 @@
 //! A graph that grows by random operations, each with the value that it must give.
 //!
-//! All values are small whole numbers, so every type is exact, whatever the order of a sum.
+//! All values are small whole numbers, NaN, infinities or negative zeros. So every type is exact,
+//! whatever the order of a sum.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -8,10 +9,12 @@ use std::ops::RangeInclusive;
 use exla::prelude::*;
 use rand::prelude::*;
 
-use super::{arithmetic, blocks, loops, shapes, sliding};
+use super::{arithmetic, blocks, edges, loops, shapes, sliding};
 use crate::reference::*;
 
 pub const ELEMENTS: [ElementType; 10] = [F32, F32, F32, S32, S32, F64, S64, S8, U8, S16];
+
+pub const SPECIALS: [f64; 5] = [NAN, INF, -INF, -0.0, 0.0];
 
 /// Adds a node or several, unless that does not fit the operands that were drawn.
 pub type Draw = fn(&mut Graph) -> Option<usize>;
@@ -24,6 +27,10 @@ pub struct Graph {
     pub inputs: Vec<Tensor>,
     /// The arguments that start a loop's counter. With another value, the loop might never end.
     pub counters: Vec<usize>,
+    /// Whether its floats may be among the [`SPECIALS`].
+    pub has_specials: bool,
+    /// It has a sum of floats, whose zeros may have either sign.
+    pub has_loose_zeros: bool,
     number: u64,
     nodes: Vec<Node>,
     /// The results of whole operations, without the operands that were made for them.
@@ -44,6 +51,8 @@ impl Graph {
             random,
             inputs: vec![],
             counters: vec![],
+            has_specials: !number.is_multiple_of(3),
+            has_loose_zeros: false,
             number,
             nodes: vec![],
             chain: vec![],
@@ -55,8 +64,15 @@ impl Graph {
         graph.chain = vec![graph.argument(value)];
 
         // Each graph has a few kinds of operation, so that these meet each other often.
-        let all = [arithmetic::DRAWS, blocks::DRAWS, loops::DRAWS, shapes::DRAWS, sliding::DRAWS]
-            .concat();
+        let all = [
+            arithmetic::DRAWS,
+            edges::DRAWS,
+            blocks::DRAWS,
+            loops::DRAWS,
+            shapes::DRAWS,
+            sliding::DRAWS,
+        ]
+        .concat();
         let kinds: Vec<_> = (0..graph.size(2..=6)).map(|_| graph.choose(&all)).collect();
         let length = graph.size(3..=9);
         for _ in 0..100 {
@@ -110,6 +126,13 @@ impl Graph {
         (node, self.wide(node), element(self.value(node)))
     }
 
+    /// The same, for an operation that adds up its elements in any order.
+    pub fn summand(&mut self) -> (usize, Tensor, ElementType) {
+        let operand = self.operand();
+        self.has_loose_zeros |= operand.2.is_float();
+        operand
+    }
+
     pub fn any(&mut self) -> usize {
         *self.chain.choose(&mut self.random).expect("there is an argument")
     }
@@ -125,9 +148,10 @@ impl Graph {
         (wide, element): (Tensor, ElementType),
         build: impl Fn(&[Expr]) -> Expr + Send + Sync + 'static,
     ) -> Option<usize> {
+        (element.is_float() || values(&wide).iter().all(|x| x.is_finite())).then_some(())?;
         let value =
             tensor(element, dims(&wide), values(&wide).into_iter().map(|x| wrap(x, element)));
-        let is_small = |x: &f64| x.abs() < 300.0 || element.size() < 4;
+        let is_small = |x: &f64| x.abs() < 300.0 || !x.is_finite() || element.size() < 4;
         if value.spec().element_count() > 150
             || value.spec().rank() > 5
             || !values(&value).iter().all(is_small)
@@ -156,6 +180,9 @@ impl Graph {
     /// the compiler may then write over too soon.
     pub fn shaped(&mut self, wanted: ElementType, shape: &[usize]) -> Option<usize> {
         let source = if self.chance(2) { self.operand().0 } else { self.any() };
+        if *self.value(source).spec() == Typespec::new(wanted, shape) && self.chance(2) {
+            return Some(source);
+        }
         let value = self.wide(source);
         let count = shape.iter().product::<usize>();
         let shape = shape.to_vec();
@@ -191,7 +218,7 @@ impl Graph {
         })
     }
 
-    /// Random whole numbers, wrapped around into the type.
+    /// Random whole numbers, wrapped around into the type, and perhaps some special floats.
     pub fn numbers(
         &mut self,
         element: ElementType,
@@ -199,9 +226,11 @@ impl Graph {
         range: RangeInclusive<i64>,
     ) -> Tensor {
         let count = shape.iter().product();
-        let numbers: Vec<_> =
-            (0..count).map(|_| wrap(self.number(range.clone()) as f64, element)).collect();
-        tensor(element, shape, numbers)
+        let draw = |_| match element.is_float() && self.has_specials && self.chance(6) {
+            true => self.choose(&SPECIALS),
+            false => wrap(self.number(range.clone()) as f64, element),
+        };
+        tensor(element, shape, Vec::from_iter((0..count).map(draw)))
     }
 
     pub fn number(&mut self, range: RangeInclusive<i64>) -> i64 {

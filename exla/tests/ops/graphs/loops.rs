@@ -8,9 +8,10 @@ use crate::reference::*;
 
 pub const DRAWS: &[Draw] = &[strided_loop, strided_loop, running_sum, branch];
 
-type Comparison = (&'static str, fn(Expr, Expr) -> Expr, fn(f64, f64) -> bool);
+pub type Comparison = (&'static str, fn(Expr, Expr) -> Expr, fn(f64, f64) -> bool);
 
-const COMPARISONS: [Comparison; 5] = [
+pub const COMPARISONS: [Comparison; 6] = [
+    ("==", |a, b| a.equal(b), |a, b| a == b),
     ("<", |a, b| a.less(b), |a, b| a < b),
     ("<=", |a, b| a.less_equal(b), |a, b| a <= b),
     (">", |a, b| a.greater(b), |a, b| a > b),
@@ -70,7 +71,7 @@ fn strided_loop(graph: &mut Graph) -> Option<usize> {
 
 /// A scan whose outputs are the carries from before each step.
 fn running_sum(graph: &mut Graph) -> Option<usize> {
-    let (a, value, element) = graph.operand();
+    let (a, value, element) = graph.summand();
     let first = graph.shaped(element, dims(&value).split_first()?.1)?;
     let is_reversed = graph.chance(2);
     let sums =

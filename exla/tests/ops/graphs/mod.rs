@@ -3,6 +3,7 @@
 
 mod arithmetic;
 mod blocks;
+mod edges;
 mod graph;
 mod loops;
 mod mapped;
@@ -12,12 +13,14 @@ mod sliding;
 use std::io::Write;
 use std::time::Instant;
 
+use exla::Lowered;
 use exla::prelude::*;
 
 use self::graph::Graph;
 use crate::cases::close;
 use crate::common::programs::{seed, setting};
 use crate::common::{Outcome, each_plugin};
+use crate::reference::values;
 
 /// Graphs share a program, because starting a compile takes much of the time.
 const GRAPHS_IN_A_PROGRAM: u64 = 4;
@@ -34,6 +37,8 @@ enum Way {
     Mapped,
     /// They are the accumulator of one of a pool's streams.
     Pooled,
+    /// The text is compiled as another framework's would be. Every graph also goes this way.
+    Exported,
 }
 
 const WAYS: [Way; 5] = [Way::Call, Way::Donating, Way::Step, Way::Mapped, Way::Pooled];
@@ -44,7 +49,9 @@ fn random_graphs_match_naive_evaluation() {
         let graph = Graph::random(number.parse().unwrap());
         println!("{graph}");
         return each_plugin(|client| {
-            WAYS.into_iter().try_for_each(|way| compare(client, &[&graph], way))
+            WAYS.into_iter()
+                .chain([Way::Exported])
+                .try_for_each(|way| compare(client, &[&graph], way))
         });
     }
     let start = Instant::now();
@@ -63,7 +70,10 @@ fn random_graphs_match_naive_evaluation() {
             .unwrap();
         }
         let graphs: Vec<_> = (first..first + GRAPHS_IN_A_PROGRAM).map(Graph::random).collect();
-        each_plugin(|client| compare(client, &Vec::from_iter(&graphs), way));
+        let graphs = Vec::from_iter(&graphs);
+        each_plugin(|client| {
+            [way, Way::Exported].into_iter().try_for_each(|way| compare(client, &graphs, way))
+        });
         program += 1;
     }
 }
@@ -92,6 +102,7 @@ fn compare(client: &Client, graphs: &[&Graph], way: Way) -> Outcome {
             results
         }
         Way::Call => function.call(&inputs)?.to_host()?,
+        Way::Exported => as_exported(client, graphs, &function.lower(&inputs)?)?,
         Way::Donating => function.call(Donate(client.upload(&inputs)?))?.to_host()?,
         Way::Step => {
             let mut stream = client.stream(|(), state| step(state), (), &inputs)?;
@@ -105,12 +116,26 @@ fn compare(client: &Client, graphs: &[&Graph], way: Way) -> Outcome {
     Ok(())
 }
 
+/// Without the marks of exla's own texts, and without the types that a comparison may leave out.
+fn as_exported(client: &Client, graphs: &[&Graph], lowered: &Lowered) -> Outcome<Vec<Vec<Tensor>>> {
+    let text = format!("{lowered:#}").replace("module @exla ", "module @other ");
+    let text = text.replace(", compare_type = #stablehlo<comparison_type SIGNED>", "");
+    let all_inputs: Vec<_> = graphs.iter().flat_map(|graph| &graph.inputs).collect();
+    let used: Vec<_> = lowered.used_inputs().iter().map(|input| all_inputs[input.index]).collect();
+
+    let mut results = client.compile(&Program::from_text(&text)?)?.run_whole(used)?.into_iter();
+    Ok(graphs.iter().map(|graph| results.by_ref().take(graph.results().len()).collect()).collect())
+}
+
 fn check(graphs: &[&Graph], which: fn(&Graph) -> Vec<usize>, all: &[Vec<Tensor>], way: Way) {
     for (graph, found) in graphs.iter().zip(all) {
         for (at, found) in which(graph).into_iter().zip(found) {
             let expected = graph.value(at);
+            let mut pairs = values(found).into_iter().zip(values(expected));
+            let signs_agree =
+                pairs.all(|(a, b)| a != 0.0 || a.is_sign_negative() == b.is_sign_negative());
             assert!(
-                close(found, expected),
+                close(found, expected) && (signs_agree || graph.has_loose_zeros),
                 "\n{graph}{way:?}: v{at} is {found:?}, not {expected:?}"
             );
         }

@@ -90,7 +90,9 @@ fn spread(graph: &mut Graph) -> Option<usize> {
     let (a, value, element) = graph.operand();
     let shape = [&[graph.size(1..=3)], dims(&value)].concat();
     let counted = graph.chance(2).then(|| graph.size(0..=shape.len() - 1));
-    let result = table(F64, &shape, |i| at(&value, i) + counted.map_or(0, |axis| i[axis]) as f64);
+    let result = table(F64, &shape, |i| {
+        counted.map_or(at(&value, i), |axis| at(&value, i) + i[axis] as f64)
+    });
     graph.add(format!("broadcast v{a}, counting along {counted:?}"), (result, element), move |x| {
         let wide = x[a].broadcast_to(&shape);
         counted.map_or(wide, |axis| wide + iota(&wide.spec(), axis))

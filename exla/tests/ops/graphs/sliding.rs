@@ -47,7 +47,7 @@ impl Sliding {
 }
 
 fn pool(graph: &mut Graph) -> Option<usize> {
-    let (a, value, element) = graph.operand();
+    let (a, value, element) = graph.summand();
     let sliding = Sliding::random(graph, dims(&value))?;
     let takes_max = graph.chance(3);
     let result = table(F64, &sliding.places, |place| {
@@ -56,7 +56,6 @@ fn pool(graph: &mut Graph) -> Option<usize> {
         let taps: Vec<_> = sources.map(|source| at(&value, &source)).collect();
         if takes_max { max(&taps) } else { sum(&taps) }
     });
-    values(&result).iter().all(|x| x.is_finite()).then_some(())?;
     let text = format!("{} of v{a} in {sliding:?}", if takes_max { "max" } else { "sum" });
     let window = Window::new(sliding.sizes).strides(sliding.strides).dilation(sliding.dilation);
     let window = window.padding(Padding::Explicit(sliding.edges));
@@ -66,14 +65,14 @@ fn pool(graph: &mut Graph) -> Option<usize> {
 }
 
 fn cumsum(graph: &mut Graph) -> Option<usize> {
-    let (a, value, element) = graph.operand();
+    let (a, value, element) = graph.summand();
     let axis = graph.axis_of(&value)?;
     let result = lanes(&value, axis, |lane, last| sum(&lane[..=last]));
     graph.add(format!("cumsum v{a} along {axis}"), (result, element), move |x| x[a].cumsum(axis))
 }
 
 fn convolution(graph: &mut Graph) -> Option<usize> {
-    let (mut a, mut value, element) = graph.operand();
+    let (mut a, mut value, element) = graph.summand();
     if dims(&value).len() < 3 || graph.chance(3) {
         // The plugins have other code for channels that fill a vector.
         let mut shape: Vec<_> = (0..graph.size(1..=2)).map(|_| graph.size(1..=4)).collect();
@@ -84,7 +83,7 @@ fn convolution(graph: &mut Graph) -> Option<usize> {
     }
     let [batch, space @ .., channels] = dims(&value) else { return None };
     (value.spec().element_count() > 0).then_some(())?;
-    let spread: Vec<_> = space.iter().map(|_| graph.choose(&[1, 1, 1, 2])).collect();
+    let spread: Vec<_> = space.iter().map(|_| graph.choose(&[1, 1, 1, 2, 3])).collect();
     let rooms: Vec<_> =
         space.iter().zip(&spread).map(|(size, step)| (size - 1) * step + 1).collect();
     let sliding = Sliding::random(graph, &rooms)?;
@@ -94,6 +93,8 @@ fn convolution(graph: &mut Graph) -> Option<usize> {
     let out = groups * graph.choose(&[1, 2, 4]);
     let b = graph.shaped(element, &[&sliding.sizes[..], &[each, out]].concat())?;
     let kernel = graph.wide(b);
+    // Whether padding is multiplied or passed over is left open, and shows in `0 * inf`.
+    values(&kernel).iter().all(|tap| tap.is_finite()).then_some(())?;
     let shape = [&[*batch], &sliding.places[..], &[out]].concat();
     (shape.iter().product::<usize>() <= 150).then_some(())?;
 
