@@ -2,4 +2,4 @@
 
 pub use crate::hooks::HooksInternals;
 pub use crate::router::{OnFailure, Router};
-pub use crate::run::{RunHandler, Runnable, run_lists};
+pub use crate::run::{RunHandler, Runnable, run_lists, run_without_callbacks};

@@ -213,6 +213,26 @@ unsafe fn run_and_wait(
     }
 }
 
+/// Tries a program on one device: no callback is called, host calls get zeros, and checks are
+/// overlooked. Gives nothing if a kernel refuses the arguments.
+pub fn run_without_callbacks(
+    executable: &Executable,
+    hooks: Hooks<'_>,
+    arguments: ArgumentList,
+) -> Result<Option<Vec<Tensor>>> {
+    let mut lists = [arguments];
+    executable.prepare(&mut lists)?;
+    let router = Router::new(executable, hooks, OnFailure::Abort)?;
+    router.cut_off();
+    let handler = RunHandler { router: &router, lists: &lists };
+    // SAFETY: the list is prepared, and is dropped after the run.
+    match unsafe { executable.execute(&lists, Some(&handler)) } {
+        Ok(results) => results.iter().map(Buffer::to_host).collect::<Result<_>>().map(Some),
+        Err(RunFailure { error: Error::Callback { .. } | Error::Panicked { .. }, .. }) => Ok(None),
+        Err(failure) => Err(failure.error),
+    }
+}
+
 /// Empties the lists when it is dropped, if the run has started.
 struct Consumed<'a> {
     lists: &'a mut [ArgumentList],

@@ -12,9 +12,9 @@ pub use crate::data::interface::{FlagTable, HookSite, IS_ALIVE, Site};
 pub use crate::data::message::{Message, MessagePart, fingerprint_of};
 pub use crate::data::program::MainFunction;
 pub use crate::data::writer::{
-    KERNEL_ATTRIBUTE, KERNEL_SYMBOL_PREFIX, Origin, Partitioner, ROW_KERNEL_SYMBOL_PREFIX,
-    SHARD_KERNEL_SYMBOL_PREFIX, TRACED_MODULE, Transfer, Type, Value, Values, Writer, dictionary,
-    list, manual_attributes, quoted, sharding_text, without_origins,
+    HOOK_TARGET, KERNEL_ATTRIBUTE, KERNEL_SYMBOL_PREFIX, Origin, Partitioner,
+    ROW_KERNEL_SYMBOL_PREFIX, SHARD_KERNEL_SYMBOL_PREFIX, TRACED_MODULE, Transfer, Type, Value,
+    Values, Writer, dictionary, list, manual_attributes, quoted, sharding_text, without_origins,
 };
 pub use crate::data::{RunFailure, Storage, probe_memory};
 pub use crate::pjrt::cores::{current_core, leave_core};

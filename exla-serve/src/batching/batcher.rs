@@ -65,7 +65,7 @@ impl Batcher {
         devices: Vec<Loaded>,
         capacity: Option<usize>,
     ) -> Result<Self> {
-        let most_rows = shapes.buckets.iter().map(|bucket| bucket.rows).max().unwrap_or_default();
+        let most_rows = shapes.most_rows();
         let capacity = capacity.unwrap_or(most_rows.saturating_mul(4 * devices.len()).max(1024));
         if capacity == 0 {
             invalid!("a serving must have room for at least one call");

@@ -14,14 +14,14 @@ use exla_hooks::internal::HooksInternals;
 
 use super::batcher::{Batcher, Loaded};
 use super::shapes::{Bucket, Shapes};
-use super::{Serving, ServingOptions, Structures};
+use super::{Serving, ServingOptions, Structures, rows};
 
 /// One device's programs, with the callbacks of each.
 type Programs = Vec<(Executable, Hooks<'static>)>;
 
 impl Serving {
-    /// Serves the function `(inputs, constants) -> outputs`, which must treat each row by itself,
-    /// as all that [`vmap`](exla_defn::vmap) makes does. It blocks until all is compiled.
+    /// Serves the function `(inputs, constants) -> outputs`. It is refused unless it treats each row by
+    /// itself, as all that [`vmap`](exla_defn::vmap) makes does. It blocks until all is compiled.
     ///
     /// Each bucket is the typespecs of the inputs for one size of batch. Pass `()` where there are
     /// no constants.
@@ -151,14 +151,17 @@ fn assemble(
     let buckets_of = |programs: &Programs| -> Result<Vec<_>> {
         programs.iter().map(|program| bucket_of(program, inputs.len(), constants)).collect()
     };
+    let (first, _) = &devices[0][0];
+    devices
+        .iter()
+        .flatten()
+        .try_for_each(|(other, _)| check_one_function(first, other, inputs.len()))?;
     let buckets = buckets_of(&devices[0])?;
     for programs in &devices[1..] {
         if buckets_of(programs)? != buckets {
             invalid!("{:?} has other buckets than the first device", programs[0].0.device());
         }
     }
-    let (first, _) = &devices[0][0];
-    devices.iter().flatten().try_for_each(|(other, _)| check_names(first, other))?;
     let shapes = Shapes::new(inputs, buckets, options.padded_axis)?;
 
     let targets: Vec<_> = devices.iter().map(|programs| programs[0].0.device().clone()).collect();
@@ -169,6 +172,7 @@ fn assemble(
             loaded.constants.push(buffer);
         }
     }
+    rows::prove_independent(&shapes, &loaded[0])?;
     Batcher::new(shapes, loaded, options.capacity)
 }
 
@@ -191,13 +195,33 @@ fn bucket_of(
 }
 
 /// All buckets get their arguments in one order, and two weights of one shape could change places.
-fn check_names(first: &Executable, other: &Executable) -> Result<()> {
+fn check_one_function(first: &Executable, other: &Executable, inputs: usize) -> Result<()> {
+    let [ours, theirs] = [first, other].map(|bucket| {
+        let constants = bucket.signature().parameters.iter().skip(inputs);
+        Vec::from_iter(constants.map(|constant| constant.spec.unnamed()))
+    });
+    if ours.len() != theirs.len() {
+        invalid!(
+            "the buckets are not one function: one has {} constants, and another {}",
+            ours.len(),
+            theirs.len()
+        );
+    }
+    if let Some(index) = ours.iter().zip(&theirs).position(|(ours, theirs)| ours != theirs) {
+        invalid!(
+            "the buckets are not one function: constant {index} is {} in one, and {} in another",
+            ours[index],
+            theirs[index]
+        );
+    }
     let pairs = first.signature().parameters.iter().zip(&other.signature().parameters);
     for (index, (ours, theirs)) in pairs.enumerate() {
         if let (Some(ours), Some(theirs)) = (&ours.name, &theirs.name)
             && ours != theirs
         {
-            invalid!("argument {index} is {ours:?} in one bucket, and {theirs:?} in another");
+            invalid!(
+                "the buckets are not one function: argument {index} is {ours:?} in one bucket, and {theirs:?} in another"
+            );
         }
     }
     Ok(())

@@ -6,6 +6,7 @@ mod costs;
 mod load;
 mod options;
 mod queue;
+mod rows;
 pub(crate) mod shapes;
 
 use std::fmt;
@@ -23,7 +24,7 @@ pub use self::options::ServingOptions;
 
 /// A function that any number of tasks call, and that runs their calls together. Clones share it.
 ///
-/// The first axis of each input and output is the batch. The function is compiled for a few shapes,
+/// The first axis of each input and output is the batch, and a function that mixes rows is refused. The function is compiled for a few shapes,
 /// its *buckets*. A call may have any number of rows, and gets back its own as an `O`. On an idle
 /// device it starts at once: batches form while the devices are busy. A lone call whose run is known
 /// to take under 100 µs runs on its caller's thread.

@@ -90,6 +90,10 @@ impl Shapes {
         Ok(Self { parameters, buckets, families, padded_axis, equally_long })
     }
 
+    pub fn most_rows(&self) -> usize {
+        self.buckets.iter().map(|bucket| bucket.rows).max().unwrap_or_default()
+    }
+
     /// The family's bucket with the fewest rows.
     pub fn smallest(&self, family: usize) -> &Bucket {
         &self.buckets[self.families[family][0]]
@@ -114,6 +118,9 @@ impl Shapes {
                     "{} is {found}, but must have as many rows as input 0, which has {rows}",
                     what()
                 );
+            }
+            if parameter.range.is_some() {
+                parameter.check_range(&input.clone().into(), &what)?;
             }
         }
         self.check_lengths(inputs)?;
@@ -203,7 +210,7 @@ fn check_alike(first: &Bucket, other: &Bucket) -> Result<()> {
         || kinds(&first.outputs) != kinds(&other.outputs)
     {
         invalid!(
-            "buckets may differ in their sizes only, but one is {} and another {}",
+            "the buckets are not one function: they may differ in their sizes only, but one is {} and another {}",
             first.describe(),
             other.describe()
         );

@@ -60,6 +60,21 @@ impl Computation {
     }
 }
 
+impl Instruction {
+    /// Whether both give the same result if their operands are equal.
+    pub fn does_the_same_as(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|instruction| {
+            let mut essence = instruction.clone();
+            essence.id = 0;
+            essence.name.clear();
+            essence.metadata.clear();
+            essence.operands.fill(0);
+            essence
+        });
+        ours == theirs
+    }
+}
+
 impl Shape {
     /// A row-major tensor.
     pub(crate) fn new(element: ElementType, dims: &[i64]) -> Self {

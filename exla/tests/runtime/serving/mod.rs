@@ -6,6 +6,7 @@ mod batches;
 mod client;
 #[cfg(feature = "http")]
 mod http;
+mod rows;
 mod setup;
 mod shapes;
 
