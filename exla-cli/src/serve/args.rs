@@ -48,13 +48,13 @@ pub struct Limits {
     /// Requests that may wait or run at once [default: 1024, or four full batches for each device]
     #[arg(long, value_name = "N", conflicts_with = "stream")]
     pub max_queue: Option<NonZeroUsize>,
-    /// Sequences that may be open at once [default: 1024, or as many as have 4 GiB of state]
+    /// Sequences that may be open at once [default: 1024, or as many as fit in 4 GiB and a quarter of the memory]
     #[arg(long, value_name = "N", requires = "stream")]
     pub max_sequences: Option<NonZeroUsize>,
     /// The longest body of a request [default: 64 MiB]
     #[arg(long, value_name = "BYTES")]
     pub max_body: Option<NonZeroUsize>,
-    /// The memory for all requests and answers at once [default: 2 GiB]
+    /// The memory for all requests and answers at once [default: 2 GiB, or a quarter of the container's if that is less]
     #[arg(long, value_name = "BYTES")]
     pub max_memory: Option<NonZeroUsize>,
     /// How long a client may take to send a head or a body, or to read an answer [default: 30]

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use anyhow::{Context, Result, ensure};
 use exla::files::load_group;
-use exla::http::Endpoint;
+use exla::http::{Endpoint, memory_limit};
 use exla::{Hooks, PoolOptions, Serving, ServingOptions};
 
 use super::Serve;
@@ -36,7 +36,6 @@ fn add_buckets(
     let clients = (0..devices).map(|id| client.on_device(id));
     let clients = clients.collect::<exla::Result<Vec<_>>>().context("--devices")?;
 
-    // Before the other compiles, so that a mistake in the weights shows early.
     let first = sources[0].function(&clients[0], "add `--stream`")?;
     let inputs = options.counts.inputs.unwrap_or(1);
     let parameters = &first.signature().parameters;
@@ -45,6 +44,16 @@ fn add_buckets(
         "--inputs is {inputs}, but the program has {} arguments",
         parameters.len()
     );
+    for (source, path) in sources.iter().zip(&options.programs).skip(1) {
+        let count = source.function(&clients[0], "add `--stream`")?.signature().parameters.len();
+        ensure!(
+            count == parameters.len(),
+            "{} and {} are not one function: they have {} and {count} arguments. Each PROGRAM is one bucket of the same model",
+            options.programs[0].display(),
+            path.display(),
+            parameters.len()
+        );
+    }
     let constants = load_group(&options.constants, &parameters[inputs..], "constant");
     let constants =
         constants.with_context(|| format!("--const, for the arguments after --inputs {inputs}"))?;
@@ -62,7 +71,9 @@ fn add_buckets(
     if let Some(calls) = options.limits.max_queue {
         serving_options = serving_options.capacity(calls.get());
     }
-    let serving = Serving::from_executables(executables, inputs, constants, serving_options)?;
+    let serving = Serving::from_executables(executables, inputs, constants, serving_options);
+    let files = Vec::from_iter(options.programs.iter().map(|path| path.display().to_string()));
+    let serving = serving.with_context(|| files.join(", "))?;
     Ok(endpoint.add_model(&options.name, &serving)?)
 }
 
@@ -72,14 +83,14 @@ fn add_step(
     source: &ProgramFile<'_>,
     options: &Serve,
 ) -> Result<()> {
-    let step = source.step(&load::client(backend)?, &options.counts)?;
+    let step = source.step(&load::client_for(backend, source)?, &options.counts)?;
     let executable = step.executable(Hooks::new())?;
     let (state, constants) =
         first_state_and_constants(&executable, &options.state, &options.constants)?;
     let state_bytes: usize = state.iter().map(|tensor| tensor.spec().byte_size()).sum();
     let slots = match options.limits.max_sequences {
         Some(count) => count.get(),
-        None => (STATE_BYTES / state_bytes.max(1)).clamp(1, SEQUENCES),
+        None => (STATE_BYTES.min(memory_limit() / 4) / state_bytes.max(1)).clamp(1, SEQUENCES),
     };
     let pool = step.pool(constants, PoolOptions::new().slots(slots))?;
     Ok(endpoint.add_sequences(&options.name, &pool, state)?)

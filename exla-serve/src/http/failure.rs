@@ -42,10 +42,14 @@ impl Failure {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, message)
     }
 
-    /// For an error that came after the request had passed its checks.
+    /// For an error that came after the request was accepted.
     pub fn of_run(error: Error) -> Self {
         match error {
             Error::Full(_) => Self::busy(error),
+            Error::Check { .. } => Self::bad_request(error),
+            Error::StreamFailed { ref cause, .. } if matches!(**cause, Error::Check { .. }) => {
+                Self::bad_request(error)
+            }
             _ => Self::internal(error),
         }
     }

@@ -35,7 +35,7 @@ pub(super) struct Interface {
 pub(super) struct TensorMetadata {
     pub name: String,
     pub datatype: &'static str,
-    shape: Vec<i64>,
+    pub shape: Vec<i64>,
     #[serde(skip)]
     pub element: ElementType,
 }

@@ -4,8 +4,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use axum::http::StatusCode;
+use sysinfo::System;
 
 use super::failure::Failure;
+
+/// The bytes that this process may use: the limit of its container, or else all of the machine's.
+pub fn memory_limit() -> usize {
+    let mut system = System::new();
+    system.refresh_memory();
+    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) as usize
+}
 
 pub(super) struct Budget {
     limit: usize,

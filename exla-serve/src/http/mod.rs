@@ -2,6 +2,7 @@
 //! for sequences, on axum and tokio. It has no authentication.
 
 mod body;
+mod config;
 mod connections;
 mod failure;
 mod interface;
@@ -30,6 +31,7 @@ use tokio::net::TcpListener;
 use tokio_util::task::TaskTracker;
 
 use self::memory::Budget;
+pub use self::memory::memory_limit;
 use self::metrics::Metrics;
 use self::model::Model;
 pub use self::options::EndpointOptions;
@@ -131,8 +133,22 @@ impl Endpoint {
 }
 
 impl Shared {
-    fn is_ready(&self) -> bool {
-        !self.is_draining.load(SeqCst) && !self.models.read().is_empty()
+    fn models(&self) -> Vec<Arc<Model>> {
+        self.models.read().values().cloned().collect()
+    }
+
+    async fn is_ready(&self) -> bool {
+        let models = self.models();
+        for model in &models {
+            if !self.can_serve(model).await {
+                return false;
+            }
+        }
+        !models.is_empty()
+    }
+
+    async fn can_serve(&self, model: &Model) -> bool {
+        !self.is_draining.load(SeqCst) && model.is_ready().await
     }
 }
 

@@ -16,6 +16,8 @@ use crate::batching::batcher::Batcher;
 /// Every model has this one version, as Triton's clients expect.
 pub(super) const VERSION: &str = "1";
 
+pub(super) const PLATFORM: &str = "xla_stablehlo";
+
 /// More bytes than this are read or written on another thread, so that other connections go on.
 const LARGE: usize = 64 << 10;
 
@@ -45,6 +47,13 @@ impl Model {
         Ok(Self { name: name.into(), interface, kind: Kind::Sequences(sequences) })
     }
 
+    pub async fn is_ready(&self) -> bool {
+        match &self.kind {
+            Kind::Batched(_) => true,
+            Kind::Sequences(sequences) => (sequences.ready)().await.is_ok(),
+        }
+    }
+
     pub async fn infer(
         self: Arc<Self>,
         body: Vec<u8>,
@@ -72,7 +81,9 @@ impl Model {
             }
             Kind::Sequences(sequences) => {
                 length = make_room(&mut reply, &sequences.signature.outputs)?;
-                sequences.step(sequence, inputs).await?
+                let outputs;
+                (outputs, reply.charge) = sequences.step(sequence, inputs, reply.charge).await?;
+                outputs
             }
         };
         aside_if_large(length, move || reply.with(&self, &outputs)).await

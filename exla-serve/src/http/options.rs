@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::memory_limit;
+
 /// Options for an [`Endpoint`](super::Endpoint).
 #[derive(Clone, Debug)]
 #[must_use]
@@ -17,7 +19,7 @@ impl Default for EndpointOptions {
     fn default() -> Self {
         Self {
             body_bytes: 64 << 20,
-            memory_bytes: 2 << 30,
+            memory_bytes: (memory_limit() / 4).min(2 << 30),
             timeout: Duration::from_secs(30),
             sequence_idle: Duration::from_secs(60),
             grace: Duration::ZERO,
@@ -39,7 +41,8 @@ impl EndpointOptions {
         Self { body_bytes: bytes, ..self }
     }
 
-    /// The memory for the bodies, tensors and answers of all requests at once. The default is 2 GiB.
+    /// The memory for the bodies, tensors and answers of all requests at once. The default is 2 GiB,
+    /// or a quarter of the [`memory_limit`] if that is less.
     pub fn memory_bytes(self, bytes: usize) -> Self {
         Self { memory_bytes: bytes, ..self }
     }

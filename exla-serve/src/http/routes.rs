@@ -9,14 +9,15 @@ use axum::http::{Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::failure::{Failure, json_response, quoted};
 use super::memory::Charge;
-use super::model::{Model, VERSION};
-use super::{Shared, body, request};
+use super::model::{Model, PLATFORM, VERSION};
+use super::{Shared, body, config, request};
 
-const EXTENSIONS: [&str; 3] = ["binary_tensor_data", "sequence", "sequence(string_id)"];
+const EXTENSIONS: [&str; 4] =
+    ["binary_tensor_data", "model_configuration", "sequence", "sequence(string_id)"];
 
 type Answer = Result<Response, Failure>;
 type InPath = Result<Path<ModelPath>, PathRejection>;
@@ -30,12 +31,15 @@ struct ModelPath {
 pub(super) fn router<S: Clone + Send + Sync + 'static>(shared: Arc<Shared>) -> Router<S> {
     let mut router = Router::new()
         .route("/v2", get(server_metadata))
-        .route("/v2/health/live", get(StatusCode::OK))
+        .route("/v2/health/live", get(server_live))
+        .route("/v2/models", get(model_names))
+        .route("/v2/repository/index", post(model_index))
         .route("/v2/health/ready", get(server_ready))
         .route("/metrics", get(metrics));
     for model in ["/v2/models/{model}", "/v2/models/{model}/versions/{model_version}"] {
         router = router
             .route(model, get(model_metadata))
+            .route(&format!("{model}/config"), get(model_config))
             .route(&format!("{model}/ready"), get(model_ready))
             .route(&format!("{model}/infer"), post(infer));
     }
@@ -56,16 +60,46 @@ async fn server_metadata() -> Response {
     json_response(&json!({ "name": "exla", "version": version, "extensions": EXTENSIONS }))
 }
 
-/// The protocol says "no" with a 4xx.
-async fn server_ready(State(shared): State<Arc<Shared>>) -> StatusCode {
-    if shared.is_ready() { StatusCode::OK } else { StatusCode::BAD_REQUEST }
+async fn server_live() -> Response {
+    json_response(&json!({ "live": true }))
+}
+
+async fn server_ready(State(shared): State<Arc<Shared>>) -> Response {
+    readiness(json!({ "ready": shared.is_ready().await }))
 }
 
 async fn model_ready(State(shared): State<Arc<Shared>>, path: InPath) -> Answer {
-    if shared.is_ready() {
-        find(&shared, path)?;
+    if shared.models().is_empty() {
+        let name = path.ok().map(|Path(path)| path.model);
+        return Ok(readiness(json!({ "name": name, "ready": false })));
     }
-    Ok(server_ready(State(shared)).await.into_response())
+    let model = find(&shared, path)?;
+    Ok(readiness(json!({ "name": model.name, "ready": shared.can_serve(&model).await })))
+}
+
+/// The protocol says "no" with a 4xx.
+fn readiness(answer: Value) -> Response {
+    let status = if answer["ready"] == true { StatusCode::OK } else { StatusCode::BAD_REQUEST };
+    (status, json_response(&answer)).into_response()
+}
+
+/// KServe's list.
+async fn model_names(State(shared): State<Arc<Shared>>) -> Response {
+    json_response(&json!({ "models": Vec::from_iter(shared.models.read().keys()) }))
+}
+
+/// Triton's list.
+async fn model_index(State(shared): State<Arc<Shared>>) -> Response {
+    let mut entries = Vec::new();
+    for model in shared.models() {
+        let state = if shared.can_serve(&model).await { "READY" } else { "UNAVAILABLE" };
+        entries.push(json!({ "name": model.name, "version": VERSION, "state": state }));
+    }
+    json_response(&entries.into())
+}
+
+async fn model_config(State(shared): State<Arc<Shared>>, path: InPath) -> Answer {
+    Ok(json_response(&config::of(&*find(&shared, path)?)))
 }
 
 async fn model_metadata(State(shared): State<Arc<Shared>>, path: InPath) -> Answer {
@@ -73,15 +107,15 @@ async fn model_metadata(State(shared): State<Arc<Shared>>, path: InPath) -> Answ
     Ok(json_response(&json!({
         "name": model.name,
         "versions": [VERSION],
-        "platform": "xla_stablehlo",
+        "platform": PLATFORM,
         "inputs": model.interface.inputs,
         "outputs": model.interface.outputs,
     })))
 }
 
 async fn metrics(State(shared): State<Arc<Shared>>) -> Answer {
-    let models: Vec<_> = shared.models.read().values().cloned().collect();
-    let text = shared.metrics.text(&models, shared.is_ready(), shared.memory.used());
+    let is_ready = shared.is_ready().await;
+    let text = shared.metrics.text(&shared.models(), is_ready, shared.memory.used());
     let kind = [(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)];
     Ok((kind, text.map_err(Failure::internal)?).into_response())
 }

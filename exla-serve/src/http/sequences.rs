@@ -1,7 +1,6 @@
 //! Triton's sequence extension: each `sequence_id` is a stream of a pool, with a task that owns it.
 //!
-//! A step that has begun is finished even if its client hangs up, so a stream is never left with an
-//! output that the next request would take for its own.
+//! A step that was accepted runs even if its client hangs up, since later answers rest on it.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -9,7 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use exla_core::container::{Flat, Flatten, Leaf, Nested};
-use exla_core::{Argument, Arguments, Buffer, Container, Error, Result, Tensor};
+use exla_core::internal::methods::*;
+use exla_core::internal::pending;
+use exla_core::{Argument, Arguments, Buffer, Container, Error, Pending, Result, Tensor};
 use exla_stream::internal::PoolInternals;
 use exla_stream::{Pool, Stream, StreamSignature};
 use parking_lot::Mutex;
@@ -17,6 +18,7 @@ use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 
 use super::failure::{Failure, bad_request, quoted};
+use super::memory::Charge;
 use super::request::{SequenceId, SequencePlace};
 
 /// How many requests of one sequence may wait behind the one that runs.
@@ -29,14 +31,20 @@ pub(super) struct Sequences {
     open: Mutex<HashMap<SequenceId, mpsc::Sender<Order>>>,
     /// Starts a sequence's task. It hides the types of the step's containers.
     spawn: Box<dyn Fn(Mailbox) + Send + Sync>,
+    /// Completes once the pool can take new streams.
+    pub ready: Box<dyn Fn() -> Pending<()> + Send + Sync>,
 }
 
 struct Order {
     inputs: Vec<Tensor>,
     is_start: bool,
     is_end: bool,
-    reply: oneshot::Sender<Result<Vec<Tensor>, Failure>>,
+    /// It stays with the inputs, which outlive a client that hangs up.
+    charge: Charge,
+    reply: oneshot::Sender<Answer>,
 }
+
+type Answer = Result<(Vec<Tensor>, Charge), Failure>;
 
 /// A sequence's entry among the open ones, until it is dropped or closed.
 struct Mailbox {
@@ -73,7 +81,9 @@ impl Sequences {
                 Conversation { pool: ours.clone(), first_state: first_state.clone(), stream: None };
             tokio::spawn(conversation.serve(mailbox));
         };
+        let asked = pool.clone();
         Ok(Arc::new(Self {
+            ready: Box::new(move || pending(asked.ready())),
             signature: pool.signature()?,
             slots: pool.slots(),
             idle,
@@ -90,22 +100,29 @@ impl Sequences {
         self: &Arc<Self>,
         place: Option<SequencePlace>,
         inputs: Vec<Tensor>,
-    ) -> Result<Vec<Tensor>, Failure> {
+        charge: Charge,
+    ) -> Answer {
         let Some(SequencePlace { id, is_start, is_end }) = place else {
             bad_request!("the model keeps state, so a request needs the parameter `sequence_id`");
         };
         for (index, (parameter, input)) in self.signature.inputs.iter().zip(&inputs).enumerate() {
+            let what = || parameter.describe("input", index);
             if !parameter.spec.accepts(input.spec()) {
-                let what = parameter.describe("input", index);
                 bad_request!(
-                    "{what} has the shape of {}, but must be {}",
+                    "{} has the shape of {}, but must be {}",
+                    what(),
                     input.spec(),
                     parameter.spec
                 );
             }
+            if parameter.range.is_some() {
+                parameter
+                    .check_range(&input.clone().into(), &what)
+                    .map_err(Failure::bad_request)?;
+            }
         }
         let (reply, answer) = oneshot::async_channel();
-        if let Some(mailbox) = self.post(id, Order { inputs, is_start, is_end, reply })? {
+        if let Some(mailbox) = self.post(id, Order { inputs, is_start, is_end, charge, reply })? {
             (self.spawn)(mailbox);
         }
         answer.await.map_err(|_| Failure::internal("the sequence's task has ended"))?
@@ -166,28 +183,23 @@ impl<O: Container<Tensor> + 'static, A: Container<Buffer> + 'static> Conversatio
     async fn serve(mut self, mut mailbox: Mailbox) {
         while !mailbox.is_closed {
             let next = tokio::time::timeout(mailbox.sequences.idle, mailbox.orders.recv()).await;
-            let Ok(Some(Order { inputs, is_start, is_end, reply })) = next else {
+            let Ok(Some(Order { inputs, is_start, is_end, charge, reply })) = next else {
                 self.end().await;
                 mailbox.close_if_empty();
                 continue;
             };
-            let mut answer = None;
             if is_start {
                 self.end().await;
             }
-            if !reply.is_closed() {
-                answer = Some(self.step(is_start, inputs, &mailbox).await);
-            }
-            if is_end || matches!(answer, Some(Err(_))) {
+            let answer = self.step(is_start, inputs, &mailbox).await;
+            if is_end || answer.is_err() {
                 self.end().await;
             }
             // Before the answer, so that whoever hears of the end finds the slot free.
             if self.stream.is_none() {
                 mailbox.close_if_empty();
             }
-            if let Some(answer) = answer {
-                drop(reply.send(answer));
-            }
+            drop(reply.send(answer.map(|outputs| (outputs, charge))));
         }
     }
 

@@ -45,9 +45,10 @@ fn health_and_metadata_are_as_specified() {
             ["health/live", "health/ready", "models/model/ready", "models/model/versions/1/ready"]
         {
             let answer = connection.ask(&get(&format!("/v2/{path}")));
-            assert_eq!((answer.status, answer.body), (200, vec![]), "{path}");
+            assert_eq!(answer.status, 200, "{path}");
         }
-        let extensions = json!(["binary_tensor_data", "sequence", "sequence(string_id)"]);
+        let extensions =
+            json!(["binary_tensor_data", "model_configuration", "sequence", "sequence(string_id)"]);
         assert_eq!(connection.ask(&get("/v2")).json()["extensions"], extensions);
         let tensor = |name, datatype, shape: &[i32]| json!({ "name": name, "datatype": datatype, "shape": shape });
         let expected = json!({
@@ -262,6 +263,55 @@ fn an_endpoint_is_ready_from_its_first_model_on() {
             String::from_utf8(ask(server.address, &get("/metrics")).body)?
                 .contains(r#"model="é \"1\"""#)
         );
+        Ok(())
+    });
+}
+
+#[test]
+fn probes_lists_and_the_configuration_are_json() {
+    with_client(|client| {
+        let (server, _gate) = Running::gated(client, 4, EndpointOptions::new())?;
+        let read = |path| ask(server.address, &get(path)).json();
+        assert_eq!(read("/v2/health/live"), json!({ "live": true }));
+        assert_eq!(read("/v2/health/ready"), json!({ "ready": true }));
+        assert_eq!(read("/v2/models/model/ready"), json!({ "name": "model", "ready": true }));
+        assert_eq!(read("/v2/models"), json!({ "models": ["model"] }));
+        let index = ask(server.address, &post("/v2/repository/index", "", "")).json();
+        assert_eq!(index, json!([{ "name": "model", "version": "1", "state": "READY" }]));
+
+        let config = read("/v2/models/model/versions/1/config");
+        assert_eq!(config["max_batch_size"], 4);
+        assert_eq!(
+            config["input"],
+            json!([{ "name": "input_0", "data_type": "TYPE_INT32", "dims": [] }])
+        );
+        Ok(())
+    });
+}
+
+#[test]
+fn a_token_outside_its_embedding_is_the_clients_mistake() {
+    let exported = "func.func @main(%x: tensor<4xi32> {exla.range = [0, 3]}) -> tensor<4xi32> {
+      return %x : tensor<4xi32>
+    }";
+    let embed = |tokens: Expr, ()| exla::nn::Linear::new(eye::<f32>(3)).rows(tokens);
+    with_client(|client| {
+        let [by_range, by_check] = [(); 2].map(|()| Endpoint::new(EndpointOptions::new()));
+        let programs = [Program::from_text(exported)?];
+        by_range.add_model(
+            "model",
+            &Serving::compile(client, &programs, 1, (), ServingOptions::new())?,
+        )?;
+        let buckets = [Typespec::of::<i32>([4])];
+        by_check.add_model(
+            "model",
+            &Serving::trace(client, embed, buckets, (), ServingOptions::new())?,
+        )?;
+        for (endpoint, cause) in [(by_range, "from 0 to 2"), (by_check, "outside the embedding")] {
+            let server = Running::new(&endpoint)?;
+            ask(server.address, &double(&[1, 3])).assert_refused(400, &[cause]);
+            assert_eq!(ask(server.address, &double(&[1, 2])).status, 200);
+        }
         Ok(())
     });
 }

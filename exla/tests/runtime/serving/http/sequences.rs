@@ -16,6 +16,7 @@ use super::{Running, with_client};
 use crate::common::programs::{Diverged, s32};
 use crate::common::{Outcome, assert_error, each_plugin};
 
+const MEMORY: &str = "exla_request_bytes";
 const OPEN: &str = r#"exla_open_sequences{model="model"}"#;
 
 struct Sums {
@@ -143,6 +144,44 @@ fn a_step_whose_client_hung_up_counts_and_its_output_goes_to_nobody() {
         });
         sums.release.send(())?;
         assert_eq!(ask(server.address, &step(1, "", 10)).data(), json!([109]));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_step_that_waits_runs_although_its_client_hangs_up() {
+    with_client(|client| {
+        let sums = sums(client, 2, EndpointOptions::new())?;
+        let server = Running::new(&sums.endpoint)?;
+        let [mut slow, mut leaver] = [(); 2].map(|()| Connection::to(server.address));
+        slow.send(&step(1, "start", HOLD))?;
+        sums.is_held.recv()?;
+        let memory_of_one = metric(server.address, MEMORY);
+        leaver.send(&step(1, "", 10))?;
+        wait_until(|| metric(server.address, MEMORY) > memory_of_one);
+        drop(leaver);
+        wait_until(|| {
+            metric(server.address, r#"exla_requests_total{code="499",model="model"}"#) == 1.0
+        });
+        assert!(metric(server.address, MEMORY) > memory_of_one);
+        sums.release.send(())?;
+        assert_eq!(slow.receive()?.data(), json!([99]));
+        assert_eq!(ask(server.address, &step(1, "", 1)).data(), json!([110]));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_pool_that_lost_its_accumulators_is_ready_once_it_has_new_ones() {
+    with_client(|client| {
+        let sums = sums(client, 2, EndpointOptions::new())?;
+        let server = Running::new(&sums.endpoint)?;
+        assert_eq!(ask(server.address, &step(1, "start", 1)).data(), json!([101]));
+        exla_stream::internal::PoolInternals::lose_accumulators(&sums.pool);
+        let ready = ask(server.address, &crate::serving::client::get("/v2/health/ready"));
+        assert_eq!(ready.json(), json!({ "ready": true }));
+        ask(server.address, &step(1, "", 1)).assert_refused(500, &["lost its accumulator"]);
+        assert_eq!(ask(server.address, &step(2, "start", 2)).data(), json!([102]));
         Ok(())
     });
 }
