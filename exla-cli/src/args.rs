@@ -1,6 +1,7 @@
 //! The commands and their options. The comments here are the text of `--help`.
 
 use std::ffi::OsString;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Arg, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
@@ -27,6 +28,9 @@ pub struct Backend {
     /// Let a GPU round the factors of f32 products to 11 bits, which is faster
     #[arg(long, global = true)]
     pub tf32: bool,
+    /// How many threads work on the CPU [default: one for each core that the process may use]
+    #[arg(long, global = true, value_name = "N")]
+    pub threads: Option<NonZeroUsize>,
 }
 
 #[derive(Subcommand)]

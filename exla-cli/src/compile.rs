@@ -16,7 +16,7 @@ pub fn compile(backend: &Backend, options: &Compile) -> Result<String> {
         let program = ("PROGRAM", std::slice::from_ref(&options.program));
         overwrite::check("--output", Some(&options.output), &[program])?;
     }
-    let client = load::client(backend)?;
+    let client = load::client_for(backend, &source)?;
     let executable = match options.stream {
         true => source.step(&client, &options.counts)?.executable(Hooks::new())?,
         false => source.executable(&client)?,

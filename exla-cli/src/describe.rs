@@ -38,7 +38,7 @@ pub fn program(backend: &Backend, path: &Path) -> Result<String> {
             let interface = match program.signature() {
                 Some(signature) => interface(program, signature, &program.hook_names()),
                 None => {
-                    let compiled = source.executable(&load::client(backend)?)?;
+                    let compiled = source.executable(&load::client_for(backend, &source)?)?;
                     interface(program, compiled.signature(), compiled.hook_names())
                 }
             };

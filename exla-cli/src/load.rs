@@ -10,8 +10,13 @@ use crate::args::{Backend, Counts};
 /// The devices that a CPU plugin shows unless it is asked for more.
 const CPU_DEVICES: usize = 4;
 
-pub fn client(backend: &Backend) -> Result<Client> {
-    client_with_devices(backend, 1)
+/// A client for this program, whatever `--threads` is.
+pub fn client_for(backend: &Backend, source: &ProgramFile<'_>) -> Result<Client> {
+    let devices = match &source.content {
+        ProgramOrDump::Program(program) => program.replicas() * program.partitions(),
+        ProgramOrDump::Dump(_, info) => info.program.replicas() * info.program.partitions(),
+    };
+    client_with_devices(backend, devices.min(CPU_DEVICES))
 }
 
 /// A CPU plugin then has at least this many.
@@ -19,7 +24,13 @@ pub fn client_with_devices(backend: &Backend, devices: usize) -> Result<Client> 
     let name = backend.plugin.as_deref().filter(|name| !name.is_empty());
     let plugin = Plugin::named(name.unwrap_or("cpu".as_ref()))?;
     let mut builder = Client::builder(plugin).disk_cache(DiskCache::from_env()?);
-    if devices > CPU_DEVICES {
+    let mut usual_devices = CPU_DEVICES;
+    if let Some(threads) = backend.threads {
+        builder = builder.threads(threads.get());
+        // XLA keeps a thread for each device.
+        usual_devices = usual_devices.min(threads.get());
+    }
+    if devices > usual_devices {
         builder = builder.cpu_devices(devices);
     }
     #[cfg(feature = "store")]

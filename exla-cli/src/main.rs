@@ -52,7 +52,7 @@ fn execute(arguments: &Arguments) -> Result<ExitCode> {
         }
         Command::Compile(options) => compile::compile(backend, options)?,
         Command::Inspect { program } => describe::program(backend, program)?,
-        Command::Devices => describe::devices(&load::client(backend)?),
+        Command::Devices => describe::devices(&load::client_with_devices(backend, 1)?),
         Command::Plugin(Plugins::List) => describe::plugins(),
         Command::Plugin(Plugins::Install { name, wheels }) => {
             format!("{}\n", name.pinned().install(wheels)?.display())

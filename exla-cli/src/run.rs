@@ -19,7 +19,7 @@ pub fn run(backend: &Backend, options: &Run) -> Result<()> {
     let others = [program, ("--input", &options.inputs), ("--output", options.output.as_slice())];
     overwrite::check("--hooks", options.hooks.as_deref(), &others)?;
     let source = ProgramFile::read(&options.program)?;
-    let executable = source.function(&load::client(backend)?, "use `exla stream`")?;
+    let executable = source.function(&load::client_for(backend, &source)?, "use `exla stream`")?;
     // Replicas take their arguments, and give their results, one after another.
     let signature = executable.signature();
     let replicas = executable.program().replicas();

@@ -31,7 +31,7 @@ pub fn stream(backend: &Backend, options: &args::Stream) -> Result<ExitCode> {
     overwrite::check_not_standard_output("--save-state", options.save_state.as_deref())?;
     overwrite::check("--hooks", options.hooks.as_deref(), &files)?;
     let source = ProgramFile::read(&options.step)?;
-    let step = source.step(&load::client(backend)?, &options.counts)?;
+    let step = source.step(&load::client_for(backend, &source)?, &options.counts)?;
     let executable = step.executable(Hooks::new())?;
     source.named(step.outputs()?.iter().try_for_each(exla::json::check_writable))?;
     let saver = match &options.save_state {

@@ -15,7 +15,6 @@ mod messages;
 mod once;
 mod router;
 mod run;
-mod together;
 mod whole;
 
 pub use callback::{BackgroundCallback, Callback, HookCall, HookOutcome};

@@ -73,7 +73,7 @@ impl RawClient {
             ..Default::default()
         };
         // SAFETY: the options and their names outlive the call.
-        let create = || unsafe { plugin.call(OPERATION, arguments) };
+        let create = || plugin.starting_client(|| unsafe { plugin.call(OPERATION, arguments) });
         let created = match threads {
             Some(count) => cores::with_at_most(count, create)?,
             None => create(),

@@ -15,6 +15,10 @@ const THIS_THREAD: pid_t = 0;
 pub(super) fn with_at_most<T>(count: usize, start: impl FnOnce() -> T) -> io::Result<T> {
     let all = cores_of(THIS_THREAD)?;
     let few = first(count, all);
+    // SAFETY: this only compares two sets.
+    if unsafe { libc::CPU_EQUAL(&few, &all) } {
+        return Ok(start());
+    }
     let earlier_threads = threads()?;
     set_cores(THIS_THREAD, &few)?;
     let started = start();

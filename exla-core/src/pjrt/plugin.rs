@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Once, OnceLock};
 use std::{fmt, io};
 
 use parking_lot::Mutex;
@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::exit::{self, OpenClient};
 use super::toolkit::Toolkit;
-use super::{cuda, quiet};
+use super::{cuda, environment};
 use crate::data::{Error, Result};
 
 /// A loaded PJRT plugin. It stays loaded until the process ends.
@@ -25,6 +25,7 @@ struct PluginState {
     fingerprint: String,
     registration: OnceLock<Result<()>>,
     toolkit: OnceLock<Toolkit>,
+    first_client: Once,
 }
 
 /// A plugin must be initialized, and its handlers registered, once only.
@@ -51,7 +52,7 @@ impl Plugin {
         }
         let mut loaded = LOADED.lock();
         // SAFETY: the caller chose this file as a plugin, as one chooses a library to link with.
-        let api = quiet::while_loading(|| unsafe { sys::Api::load(&path) })
+        let api = environment::load_quietly(|| unsafe { sys::Api::load(&path) })
             .map_err(|error| failure(error.to_string()))?;
         if let Some(plugin) = loaded.iter().find(|plugin| plugin.0.api == api) {
             return Ok(*plugin);
@@ -75,9 +76,20 @@ impl Plugin {
             fingerprint,
             registration: OnceLock::new(),
             toolkit: OnceLock::new(),
+            first_client: Once::new(),
         })));
         loaded.push(plugin);
         Ok(plugin)
+    }
+
+    /// The plugin reads its flags while it starts its first client.
+    pub(super) fn starting_client<T>(self, start: impl Fn() -> T) -> T {
+        let mut first = None;
+        // An older plugin would abort over a flag that it does not know.
+        if !self.is_cuda() && self.api_version() >= (0, 81) {
+            self.0.first_client.call_once(|| first = Some(environment::start_patiently(&start)));
+        }
+        first.unwrap_or_else(start)
     }
 
     /// The file that was loaded.

@@ -25,8 +25,9 @@ use crate::background::{BackgroundCall, Backlog};
 use crate::exchange::{Answer, Exchange};
 use crate::hooks::{Closure, HooksInternals, InlineFn, unanswered};
 use crate::once::OnceForAll;
-use crate::together::Together;
 use crate::{HookCall, Hooks};
+
+const IS_A_LOOP: &str = "this executable is a stream's loop; open it as a stream";
 
 /// The callbacks of one run or one stream, with its first failure.
 pub struct Router<'a> {
@@ -37,8 +38,6 @@ pub struct Router<'a> {
     failure: Arc<OnceLock<Error>>,
     /// The background callbacks that have not finished, if this run has any.
     backlog: Option<Arc<Backlog>>,
-    /// Keeps one device from running far ahead of the others after a slow callback.
-    together: Together,
     once: OnceForAll,
     /// Tells this run's messages from those of others.
     number: u64,
@@ -55,7 +54,7 @@ pub enum OnFailure {
     /// The run goes on, so that its results are not lost, unless it waits for an answer.
     AbortIfUnanswered,
     /// The run goes on, with zeros for any answer. This is for several devices: the others would
-    /// wait for this one in a collective operation, and the CPU plugin then aborts the process.
+    /// wait for ever for this one in a collective operation.
     FinishRun,
     /// The run goes on, and once an answer has failed, the router is [cut off](Router::cut_off).
     /// This is for a pool, whose run also holds the accumulators of other streams.
@@ -91,7 +90,6 @@ impl<'a> Router<'a> {
             hooks,
             on_failure,
             failure,
-            together: Together::default(),
             once: OnceForAll::default(),
             number,
             is_cut_off: false.into(),
@@ -120,15 +118,14 @@ impl<'a> Router<'a> {
             let reason = "the plugin did not say which device calls the host";
             return Err(self.fail(Error::Invalid(reason.into())));
         };
-        let has_several_devices = self.executable.devices().len() > 1;
-        // Dropping this may wait for the other devices that are being served.
-        let _attendance = has_several_devices.then(|| self.together.enter());
-
         let outcome = match site {
             Some(Site::Processes(message)) => self.serve_message(&exchange, message),
             Some(Site::Hook(hook)) if hook.whole => self.serve_whole(&exchange, hook),
+            Some(Site::Argument(index)) => self.send_argument(&exchange, *index, arguments),
             _ if self.is_cut_off() => exchange.answer_zeros(),
-            Some(site) => self.serve_site(&exchange, site, arguments),
+            Some(Site::Hook(hook)) => self.serve_hook(&exchange, hook),
+            // Only streams add other sites, and a stream serves its own before it comes here.
+            Some(Site::Other(_)) => Err(Error::Invalid(IS_A_LOOP.into())),
             // No zeros can be written in an unknown type, so this ends the run in any case.
             None if frame.has_unknown_types() => return Err(self.fail(unknown_types())),
             None => self.serve_by_name(&exchange, frame),
@@ -198,22 +195,9 @@ impl<'a> Router<'a> {
     }
 
     #[inline]
-    fn serve_site(
-        &self,
-        exchange: &Exchange<'_>,
-        site: &Site,
-        arguments: &[ArgumentList],
-    ) -> Result<()> {
-        match site {
-            Site::Hook(hook) => {
-                let answer = self.call_hook(exchange, hook.into(), self.caller(exchange))?;
-                exchange.write_results(&answer)
-            }
-            Site::Processes(message) => self.serve_message(exchange, message),
-            Site::Argument(index) => self.send_argument(exchange, *index, arguments),
-            // Only streams add other sites, and a stream serves its own before it comes here.
-            Site::Other(_) => invalid!("this executable is a stream's loop; open it as a stream"),
-        }
+    fn serve_hook(&self, exchange: &Exchange<'_>, hook: &HookSite) -> Result<()> {
+        let answer = self.call_hook(exchange, hook.into(), self.caller(exchange))?;
+        exchange.write_results(&answer)
     }
 
     /// The devices are listed replica by replica, with one for each partition of a replica.

@@ -98,3 +98,49 @@ fn a_client_of_one_thread_starts_fewer_and_gives_kernels_one() {
         Ok(())
     });
 }
+
+#[test]
+fn a_device_that_comes_late_to_a_collective_operation_is_waited_for() {
+    // The plugin would abort 40 s after its warning.
+    const LATE: std::time::Duration = std::time::Duration::from_secs(43);
+    two_sides(
+        |client, child| {
+            if client.plugin().path() != crate::common::PLUGINS[0].path()
+                || !client.device().is_cpu()
+            {
+                return Ok(());
+            }
+            let flags = "--xla_cpu_collective_call_warn_stuck_timeout_seconds=1";
+            succeeded(child.command().env("XLA_FLAGS", flags).spawn()?)
+        },
+        |plugin, _| {
+            let client = Client::builder(plugin).build()?;
+            let sum = |x: Expr| cond(x.greater(1), || x.hook("slow"), || x).all_reduce_sum();
+            let function = client.jit(sum).replicas(2);
+            let slow = |_: TensorView| std::thread::sleep(LATE);
+            assert_eq!(int(&function.with_hook("slow", slow).call_each([1, 2])?[0]), 3);
+            assert!(!std::env::var("XLA_FLAGS")?.contains("terminate"));
+            Ok(())
+        },
+    );
+}
+
+#[test]
+fn opens_that_wait_for_a_pools_compile_take_no_thread_each() {
+    alone(|client| {
+        let step = |x: Expr, total: Expr, ()| sum(x.hook("x"), total);
+        let pool =
+            client.step(step, s32(), s32(), ())?.pool((), exla::PoolOptions::new().slots(512))?;
+        let before = Footprint::now().threads;
+        let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+        let mut most = before;
+        for _ in 0..300 {
+            let options = StreamOptions::new().with_hook("x", |_: TensorView| ());
+            drop(std::pin::pin!(pool.open_with_async(0, options)).poll(&mut context));
+            most = most.max(Footprint::now().threads);
+        }
+        let cores = std::thread::available_parallelism()?.get();
+        assert!(most < before + 32 + 4 * cores, "{most} threads, from {before}");
+        Ok(())
+    });
+}

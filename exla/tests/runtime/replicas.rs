@@ -181,23 +181,3 @@ fn two_clients_do_not_mix_their_sums() {
         Ok(())
     });
 }
-
-#[test]
-fn replicas_go_on_together_after_a_long_host_call() {
-    each_cpu_plugin(|client| {
-        let ask = |x: Expr| host_call("slow", x, s32()).hook("after").all_reduce_sum();
-        let events = std::sync::Mutex::new(Vec::new());
-        let slow = |x: TensorView| {
-            std::thread::sleep(std::time::Duration::from_millis(500));
-            events.lock().unwrap().push("slow");
-            Ok(x.scalar::<i32>()?)
-        };
-        let after = |_: TensorView| events.lock().unwrap().push("after");
-        let function = client.jit(ask).replicas(2);
-        let sums =
-            function.with_host_call("slow", slow).with_hook("after", after).call_each([1, 2])?;
-        assert_eq!(int(&sums[0]), 3);
-        assert_eq!(*events.lock().unwrap(), ["slow", "slow", "after", "after"]);
-        Ok(())
-    });
-}

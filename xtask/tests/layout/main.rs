@@ -24,7 +24,7 @@ const CORE: &[&str] = &[
     "pjrt::cores",
     "pjrt::cuda",
     "pjrt::toolkit",
-    "pjrt::quiet",
+    "pjrt::environment",
     "pjrt::plugin",
     "pjrt::client",
     "pjrt::buffer",

@@ -7,6 +7,7 @@ use crate::data::{Result, invalid};
 use crate::pjrt::{ClientOption, Plugin, RawClient};
 use crate::runtime::cache::{CacheOptions, Caches, DiskCache};
 use crate::runtime::device::Connection;
+use crate::runtime::kernel::Threads;
 use crate::runtime::processes::Processes;
 
 /// The devices that a CPU plugin shows by itself.
@@ -48,7 +49,7 @@ impl ClientBuilder {
     }
 
     /// How many threads work on a CPU client's runs, in XLA's code and in kernels. The default and
-    /// the most is one for each core. XLA keeps a thread for each device, so there are no more
+    /// the most is one for each core that the process may use, within any quota. XLA keeps a thread for each device, so there are no more
     /// devices than this, unless [`cpu_devices`](Self::cpu_devices) asks for them.
     pub fn threads(self, count: usize) -> Self {
         Self { threads: Some(count), ..self }
@@ -91,6 +92,7 @@ impl ClientBuilder {
     }
 
     /// Makes the collective operations of traced functions reach the replicas of all these processes.
+    /// Those on one machine divide its GPUs evenly, and each client starts at the first of its own.
     pub fn processes(self, processes: &Processes) -> Self {
         Self { processes: processes.clone(), ..self }
     }
@@ -106,9 +108,14 @@ impl ClientBuilder {
         if self.threads == Some(0) {
             invalid!("a client needs at least one thread");
         }
-        let threads = self.threads.filter(|_| !self.plugin.is_cuda());
-        let client = RawClient::open(self.plugin, &self.plugin_options(), threads)?;
-        Ok(self.around(client, threads))
+        // XLA would count the machine's cores, and overlook a container's quota.
+        let cores = Threads::all().count();
+        let threads = self.threads.map_or(cores, |count| count.min(cores));
+        let threads = Some(threads).filter(|_| !self.plugin.is_cuda());
+        let raw = RawClient::open(self.plugin, &self.plugin_options(), threads)?;
+        let first = if raw.is_cpu { 0 } else { self.processes.first_of(raw.devices.len()) };
+        let client = self.around(raw, threads);
+        if first == 0 { Ok(client) } else { client.on_device(first) }
     }
 
     pub(crate) fn rehearsing_gpu(self) -> Self {

@@ -5,9 +5,9 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::LazyLock;
 
 use super::proto::Override;
+use crate::pjrt::XLA_FLAGS;
 use crate::runtime::device::Device;
 
 /// Values by name, without the leading dashes.
@@ -17,12 +17,6 @@ pub(crate) type XlaOptions = BTreeMap<String, String>;
 pub(crate) const TF32: &str = "exla_tf32";
 const DISABLED_PASSES: &str = "xla_disable_hlo_passes";
 const LISTS: [&str; 2] = [DISABLED_PASSES, "xla_enable_hlo_passes_only"];
-
-/// XLA reads the variable once, so a later change must not change the key either.
-pub(super) static XLA_FLAGS: LazyLock<String> = LazyLock::new(|| {
-    let flags = std::env::var_os("XLA_FLAGS").unwrap_or_default();
-    std::fs::read_to_string(&flags).unwrap_or_else(|_| flags.to_string_lossy().into_owned())
-});
 
 /// Sets an option, or adds to it if it is a list.
 pub(crate) fn add_option(options: &mut XlaOptions, name: &str, value: &str) {

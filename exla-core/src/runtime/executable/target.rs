@@ -8,11 +8,12 @@ use prost::Message;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::options::{self, XLA_FLAGS, XlaOptions};
+use super::options::{self, XlaOptions};
 use super::proto;
 use crate::data::program::{Program, identity_of};
 use crate::data::repair::REVISION;
 use crate::data::{Result, invalid};
+use crate::pjrt::XLA_FLAGS;
 use crate::runtime::device::Device;
 use crate::runtime::kernel::{self, Kernel};
 

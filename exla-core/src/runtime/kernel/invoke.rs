@@ -21,8 +21,8 @@ use crate::pjrt::slice;
 pub(crate) struct KernelRun<'a> {
     pub kernels: &'a [&'static Kernel],
     pub threads: Threads,
-    /// Other devices would wait for this one in a collective, and the plugin would then abort the
-    /// process. So after a failure the results are zeros, and the run goes on to its end.
+    /// Other devices would wait for ever for this one in a collective operation.
+    /// So after a failure the results are zeros, and the run goes on to its end.
     pub has_other_devices: bool,
     /// Who hears of a failure, and may let the run go on as well.
     pub host: Option<&'a dyn Handler>,
