@@ -5,6 +5,7 @@
 
 #[cfg(not(feature = "mpi"))]
 mod absent;
+mod launcher;
 #[cfg(feature = "mpi")]
 mod transport;
 
@@ -13,7 +14,8 @@ use std::ops::Deref;
 
 use exla_core::internal::methods::*;
 use exla_core::{Processes, Result};
-/// The bindings that it uses, for a program that sends messages of its own.
+/// The bindings that it uses, for a program that sends messages of its own. Those may travel beside
+/// exla's, so a program that starts MPI by itself asks for `Threading::Multiple`, as [`World::join`] does.
 #[cfg(feature = "mpi")]
 pub use mpi;
 
@@ -35,8 +37,8 @@ impl World {
     /// Starts MPI, unless the program has done so itself. A process can join once only.
     ///
     /// # Errors
-    /// If MPI cannot be called from several threads, or this is one of several processes and was
-    /// built without the feature `mpi`.
+    /// If MPI cannot be called from several threads, or this is one of several processes and cannot
+    /// reach the others: it was built without the feature `mpi`, or for another MPI than its launcher's.
     pub fn join() -> Result<Self> {
         let (session, processes) = Session::start()?;
         Ok(Self { processes, session })

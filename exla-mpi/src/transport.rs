@@ -37,15 +37,28 @@ impl Session {
         if HAS_JOINED.swap(true, Relaxed) {
             invalid!("a process can join the others once only; keep the first `World`");
         }
-        let universe = mpi::initialize_with_threading(Threading::Serialized);
+        let universe = mpi::initialize_with_threading(Threading::Multiple);
+        // A program that has started MPI itself knows whether it calls it beside us.
+        let needed = if universe.is_some() { Threading::Multiple } else { Threading::Serialized };
         let session = Self { _universe: universe.map(|(universe, _)| universe) };
-        if mpi::environment::threading_support() < Threading::Serialized {
-            invalid!("this MPI takes calls from one thread only, but XLA makes them from its own");
+        if mpi::environment::threading_support() < needed {
+            invalid!(
+                "this MPI does not take calls from several threads, but XLA makes them from its own"
+            );
         }
         let communicator = SimpleCommunicator::world().duplicate();
-        let (rank, count) = (communicator.rank() as usize, communicator.size() as usize);
+        if let Some(count) = crate::launcher::several_started().filter(|_| communicator.size() == 1)
+        {
+            invalid!(
+                "this is one of {count} processes, but each would work alone: start them with the `mpiexec` of the MPI that the program was built with, or give `srun` its `--mpi`"
+            );
+        }
+
+        let place_in = |group: &SimpleCommunicator| (group.rank() as usize, group.size() as usize);
+        let among_all = place_in(&communicator);
+        let local = place_in(&communicator.split_shared(communicator.rank()));
         let piece = vec![0; PIECE_BYTES / size_of::<u64>()];
-        Ok((session, Processes::over(Box::new(Mpi { communicator, piece }), rank, count)))
+        Ok((session, Processes::over(Box::new(Mpi { communicator, piece }), among_all, local)))
     }
 
     /// With the status of a Rust program that has panicked.
@@ -59,8 +72,8 @@ impl Transport for Mpi {
         match element {
             ElementType::F32 => self.sum_of::<f32>(values),
             ElementType::F64 => self.sum_of::<f64>(values),
-            ElementType::U8 => self.sum_of::<u8>(values),
-            ElementType::U16 => self.sum_of::<u16>(values),
+            ElementType::U8 => self.narrow_sum::<1>(values),
+            ElementType::U16 => self.narrow_sum::<2>(values),
             ElementType::U32 => self.sum_of::<u32>(values),
             ElementType::U64 => self.sum_of::<u64>(values),
             _ => invalid!("MPI cannot add up {element}"),
@@ -76,6 +89,22 @@ impl Transport for Mpi {
 }
 
 impl Mpi {
+    /// Open MPI's sums of 8 and 16 bits saturate where they should wrap around. So these go in 32.
+    fn narrow_sum<const BYTES: usize>(&mut self, values: &mut [u8]) -> Result<()> {
+        let (values, _) = values.as_chunks_mut::<BYTES>();
+        for piece in values.chunks_mut(PIECE_BYTES / size_of::<u32>()) {
+            let mut wide = vec![0u32; piece.len()];
+            for (wide, narrow) in wide.iter_mut().zip(&*piece) {
+                bytemuck::bytes_of_mut(wide)[..BYTES].copy_from_slice(narrow);
+            }
+            self.sum_of::<u32>(bytemuck::cast_slice_mut(&mut wide))?;
+            for (wide, narrow) in wide.iter().zip(piece) {
+                narrow.copy_from_slice(&wide.to_le_bytes()[..BYTES]);
+            }
+        }
+        Ok(())
+    }
+
     /// The bindings have no sum in place, so each piece is sent from a copy.
     fn sum_of<T: Pod + Equivalence>(&mut self, values: &mut [u8]) -> Result<()> {
         let Ok(values) = bytemuck::try_cast_slice_mut::<_, T>(values) else {

@@ -36,10 +36,12 @@ enum Task {
         /// Also start SeaweedFS (`weed`) on loopback, for the tests of S3 stores
         #[arg(long)]
         s3: bool,
-        /// Also start processes with MPICH's `mpiexec`, on loopback. The build needs libclang
+        /// Also run the task `mpi`
         #[arg(long)]
         mpi: bool,
     },
+    /// Test several processes on loopback, with the MPICH or Open MPI on the PATH. The build needs libclang
+    Mpi,
     /// Add what is new in exla's public API to exla/api.txt, and fail if anything there is gone
     Api {
         /// Fail also if anything is new, and change nothing
@@ -108,6 +110,7 @@ fn main() -> Result<()> {
             ))
         }
         Task::Test { s3, mpi } => test::all(s3, mpi),
+        Task::Mpi => test::under_mpi(),
         Task::Api { check } => api::record(check),
         Task::Bindgen { check } => bindings::generate(check),
         Task::Conformance { folder } => conformance::run(&folder),

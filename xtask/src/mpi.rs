@@ -9,7 +9,8 @@ use anyhow::{Context, Result};
 pub fn libraries() -> Result<(&'static str, OsString)> {
     const VARIABLE: &str = "LD_LIBRARY_PATH";
     let shown = Command::new("mpicc").arg("-show").output();
-    let shown = shown.context("cannot start mpicc; install MPICH, and put it on the PATH")?;
+    let shown =
+        shown.context("cannot start mpicc; install MPICH or Open MPI, and put it on the PATH")?;
     let flags = String::from_utf8(shown.stdout)?;
     let folders = flags.split_whitespace().filter_map(|flag| flag.strip_prefix("-L"));
     let before = std::env::var_os(VARIABLE);

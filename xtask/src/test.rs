@@ -29,7 +29,9 @@ pub fn all(with_s3: bool, with_mpi: bool) -> Result<()> {
     if with_mpi { under_mpi() } else { Ok(()) }
 }
 
-fn under_mpi() -> Result<()> {
+pub fn under_mpi() -> Result<()> {
+    // Cargo does not notice that the PATH has another MPI than the bindings were made for.
+    run(&mut cargo("clean --quiet --package mpi-sys"))?;
     let libraries = [crate::mpi::libraries()?];
     run(&mut cargo(&format!("build {FEATURES},exla/mpi --example train")))?;
     let tests =

@@ -304,9 +304,13 @@ pub impl Sharding {
 
 #[ext(ProcessesInternals)]
 pub impl Processes {
-    /// The group that this transport connects.
-    fn over(transport: Box<dyn Transport>, rank: usize, count: usize) -> Processes {
-        Processes::over(transport, rank, count)
+    /// The group that this transport connects. Each place is a rank and a count: among all, and on this machine.
+    fn over(
+        transport: Box<dyn Transport>,
+        among_all: (usize, usize),
+        local: (usize, usize),
+    ) -> Processes {
+        Processes::over(transport, among_all, local)
     }
 
     /// Numbers a run or a stream, so that the messages of two are never taken for each other's.

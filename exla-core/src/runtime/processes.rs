@@ -27,9 +27,14 @@ pub trait Transport: Send {
 #[derive(Clone)]
 pub struct Processes(Arc<Group>);
 
+/// A rank, and a count.
+type Place = (usize, usize);
+
 struct Group {
     rank: usize,
     count: usize,
+    /// The same two, among the processes of this machine.
+    local: Place,
     /// Once the processes have parted, it says why.
     transport: Mutex<Result<Box<dyn Transport>, String>>,
     runs: AtomicU64,
@@ -40,7 +45,7 @@ struct Group {
 impl Processes {
     /// This process by itself.
     pub fn alone() -> Self {
-        Self::with(0, 1, Err("there is no other process".into()))
+        Self::with((0, 1), (0, 1), Err("there is no other process".into()))
     }
 
     /// This process's number, from 0.
@@ -53,8 +58,19 @@ impl Processes {
         self.0.count
     }
 
-    pub(crate) fn over(transport: Box<dyn Transport>, rank: usize, count: usize) -> Self {
-        Self::with(rank, count, Ok(transport))
+    /// This process's number among those on its machine.
+    pub fn local_rank(&self) -> usize {
+        self.0.local.0
+    }
+
+    /// Where its share begins, if the processes of its machine divide this many devices.
+    pub(crate) fn first_of(&self, devices: usize) -> usize {
+        let (rank, count) = self.0.local;
+        if devices >= count { rank * (devices / count) } else { rank % devices }
+    }
+
+    pub(crate) fn over(transport: Box<dyn Transport>, among_all: Place, local: Place) -> Self {
+        Self::with(among_all, local, Ok(transport))
     }
 
     /// Numbers a run or a stream, so that the messages of two are never taken for each other's.
@@ -111,10 +127,15 @@ impl Processes {
         }
     }
 
-    fn with(rank: usize, count: usize, transport: Result<Box<dyn Transport>, String>) -> Self {
+    fn with(
+        (rank, count): Place,
+        local: Place,
+        transport: Result<Box<dyn Transport>, String>,
+    ) -> Self {
         Self(Arc::new(Group {
             rank,
             count,
+            local,
             transport: transport.into(),
             runs: 0.into(),
             has_broken_off: false.into(),
@@ -125,5 +146,22 @@ impl Processes {
 impl fmt::Debug for Processes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "process {} of {}", self.rank(), self.count())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Processes;
+
+    #[test]
+    fn the_processes_of_a_machine_divide_its_devices() {
+        let firsts = |count: usize, devices| {
+            let process = |rank| Processes::with((rank, count), (rank, count), Err(String::new()));
+            Vec::from_iter((0..count).map(|rank| process(rank).first_of(devices)))
+        };
+        assert_eq!(
+            [firsts(2, 8), firsts(3, 8), firsts(3, 2)],
+            [&[0, 4][..], &[0, 2, 4], &[0, 1, 0]]
+        );
     }
 }

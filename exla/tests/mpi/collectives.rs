@@ -64,6 +64,26 @@ fn sums_of_any_type_and_size_travel_as_one_message() {
 }
 
 #[test]
+fn long_sums_of_narrow_integers_wrap_around() {
+    in_processes(2, |client| {
+        assert_eq!(client.processes().local_rank(), client.processes().rank());
+        let sums = client.jit(|x: Expr| {
+            let many = x.broadcast_to([300_000]);
+            let narrow = [
+                many.convert::<i8>(),
+                many.convert::<u8>(),
+                many.convert::<i16>(),
+                many.convert::<u16>(),
+            ];
+            narrow.map(|each| each.all_reduce_sum().equal(4).all(0))
+        });
+        let are_right = sums.call([-1, 5][client.processes().rank()])?.to_host()?;
+        assert_eq!(are_right, [true; 4].map(Tensor::from));
+        Ok(())
+    });
+}
+
+#[test]
 fn streams_talk_though_only_one_process_has_a_hook() {
     in_processes(2, |client| {
         let add = |(x, total, ()): (Expr, Expr, ())| {

@@ -1,4 +1,4 @@
-//! Real processes under MPICH's `mpiexec`, on loopback. `cargo xtask test --mpi` runs these.
+//! Real processes under `mpiexec`, on loopback. `cargo xtask test --mpi` runs these.
 
 #[cfg(feature = "mpi")]
 mod collectives;

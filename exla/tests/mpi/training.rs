@@ -67,7 +67,7 @@ fn every_spread_learns_the_same_and_resumes_the_checkpoint_of_another() {
 #[test]
 fn when_one_process_is_killed_or_interrupted_all_end_and_the_checkpoint_is_whole() -> Outcome {
     let _watchdog = watchdog(patience());
-    for signal in [libc::SIGKILL, libc::SIGINT] {
+    for signal in [libc::SIGKILL, libc::SIGTERM] {
         let folder = tempfile::tempdir()?;
         let checkpoint = folder.path().join("state.safetensors");
         let running = train(PLUGINS[0], &checkpoint, (2, 1), 1_000_000).spawn()?;
@@ -81,11 +81,11 @@ fn when_one_process_is_killed_or_interrupted_all_end_and_the_checkpoint_is_whole
 
         let _soon = watchdog(Duration::from_secs(60));
         let output = running.wait_with_output()?;
-        assert_eq!(output.status.success(), signal == libc::SIGINT, "{}", all_text(&output));
+        assert_eq!(output.status.success(), signal == libc::SIGTERM, "{}", all_text(&output));
         while !trainers(&checkpoint).is_empty() {
             std::thread::sleep(Duration::from_millis(10));
         }
-        assert!(steps_in(&checkpoint)? >= i32::from(signal == libc::SIGINT));
+        assert!(steps_in(&checkpoint)? >= i32::from(signal == libc::SIGTERM));
     }
     Ok(())
 }
@@ -100,5 +100,21 @@ fn when_one_process_fails_the_other_says_so() -> Outcome {
     let text = all_text(&output);
     assert!(!output.status.success() && text.contains("state.unknown"), "{text}");
     assert!(text.contains("process 0 has ended"), "{text}");
+    Ok(())
+}
+
+#[test]
+fn a_process_that_cannot_reach_the_others_does_not_train_alone() -> Outcome {
+    let _watchdog = watchdog(patience());
+    let folder = tempfile::tempdir()?;
+    let checkpoint = folder.path().join("state.safetensors");
+    let output =
+        train(PLUGINS[0], &checkpoint, (1, 1), 1).env("SLURM_STEP_NUM_TASKS", "4").output()?;
+    assert!(
+        all_text(&output).contains("one of 4 processes, but each would work alone"),
+        "{}",
+        all_text(&output)
+    );
+    assert!(!output.status.success() && !checkpoint.exists());
     Ok(())
 }
