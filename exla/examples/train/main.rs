@@ -14,7 +14,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
@@ -23,6 +23,7 @@ use exla::optim::{Adam, AdamState};
 use exla::prelude::*;
 use exla::{DiskCache, Plugin, World};
 use indicatif::{ProgressBar, ProgressStyle};
+use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::model::{CONTEXT, Model};
 
@@ -30,8 +31,6 @@ const BATCH: usize = 16;
 const RATE: f64 = 5e-3;
 const WARM_UP_STEPS: f64 = 30.0;
 const STEPS_PER_CHECKPOINT: usize = 500;
-
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Parser)]
 struct Options {
@@ -41,7 +40,7 @@ struct Options {
     /// The step to train up to, counting those in the checkpoint
     #[arg(long, default_value_t = 1000)]
     steps: usize,
-    /// A .safetensors file to resume from if it exists, and to save to, also on Ctrl-C
+    /// A .safetensors file to resume from if it exists, and to save to, also on Ctrl-C or SIGTERM
     #[arg(long, value_name = "FILE")]
     checkpoint: Option<PathBuf>,
     /// How many devices of each process share a batch
@@ -99,7 +98,11 @@ fn run(options: &Options) -> Result<()> {
     let checkpoint = options.checkpoint.as_ref().filter(|_| is_first);
     let save =
         |state: &Training<Tensor>| checkpoint.map_or(Ok(()), |path| files::save(path, state));
-    ctrlc::set_handler(|| INTERRUPTED.store(true, Relaxed))?;
+    // Open MPI, Slurm and Kubernetes send the second one.
+    let interrupted = Arc::<AtomicBool>::default();
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, interrupted.clone())?;
+    }
     // If the checkpoint cannot be written, say so now and not after the work.
     save(&state)?;
 
@@ -121,7 +124,7 @@ fn run(options: &Options) -> Result<()> {
     let own_replicas = world.rank() * options.devices..(world.rank() + 1) * options.devices;
     let inputs = |step: usize| -> exla::Result<Vec<_>> {
         let input =
-            |replica| Ok((batch(&text, step, replica, replicas)?, INTERRUPTED.load(Relaxed)));
+            |replica| Ok((batch(&text, step, replica, replicas)?, interrupted.load(Relaxed)));
         own_replicas.clone().map(input).collect()
     };
     let step =

@@ -30,7 +30,7 @@ fn stream_and_serve_run() -> Outcome {
 }
 
 #[test]
-fn training_lowers_the_loss_and_resumes_exactly_after_a_stop_or_ctrl_c() -> Outcome {
+fn training_lowers_the_loss_and_resumes_exactly_after_a_stop_or_a_signal() -> Outcome {
     let _watchdog = watchdog(patience() * 2);
     let folder = tempfile::tempdir()?;
     let train = |checkpoint: &Path, steps| {
@@ -41,13 +41,13 @@ fn training_lowers_the_loss_and_resumes_exactly_after_a_stop_or_ctrl_c() -> Outc
     let [straight, resumed] =
         ["straight.safetensors", "resumed.safetensors"].map(|name| folder.path().join(name));
 
-    // The first save comes after the handler for Ctrl-C is in place.
+    // The first save comes after the handlers for signals are in place.
     let interrupted = train(&resumed, 1_000_000).spawn()?;
     while !resumed.exists() {
         std::thread::sleep(std::time::Duration::from_millis(10));
     }
     // SAFETY: this only sends a signal, to a child that has not been waited for.
-    unsafe { libc::kill(interrupted.id() as i32, libc::SIGINT) };
+    unsafe { libc::kill(interrupted.id() as i32, libc::SIGTERM) };
     printed(interrupted.wait_with_output()?);
     assert!(load(&resumed)?["optimizer.steps"].scalar::<i32>()? > 0);
     printed(train(&resumed, 50).output()?);

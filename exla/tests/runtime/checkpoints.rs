@@ -35,3 +35,17 @@ fn the_parts_of_a_checkpoint_read_as_one_file() -> Outcome {
     assert_error(TensorFile::open(&index), &["index.json", "damaged"]);
     Ok(())
 }
+
+#[test]
+fn a_save_removes_what_a_killed_one_left_and_spares_one_under_way() -> crate::common::Outcome {
+    let folder = tempfile::tempdir()?;
+    let under_way = exla::files::AtomicFile::create(folder.path().join("other"))?;
+    std::fs::write(folder.path().join(".exla-partial-killed"), "half")?;
+    exla::files::save(folder.path().join("state.npz"), &Tensor::from(1))?;
+    under_way.finish()?;
+    let mut names =
+        Vec::from_iter(folder.path().read_dir()?.flatten().map(|entry| entry.file_name()));
+    names.sort();
+    assert_eq!(names, ["other", "state.npz"]);
+    Ok(())
+}

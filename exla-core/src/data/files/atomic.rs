@@ -13,7 +13,7 @@ use tempfile::TempPath;
 
 use crate::data::{Error, Result};
 
-pub(crate) const PARTIAL_PREFIX: &str = ".exla-partial-";
+const PARTIAL_PREFIX: &str = ".exla-partial-";
 
 /// The temporary names of the files that are being written.
 static PARTIAL_FILES: Mutex<Vec<CString>> = Mutex::new(Vec::new());
@@ -51,7 +51,8 @@ impl Drop for Listing {
     }
 }
 
-/// A file that takes its name only when it is finished. Dropping it leaves no trace.
+/// A file that takes its name only when it is finished. Dropping it leaves no trace, and what a
+/// killed process leaves is removed by the next one that is created in its folder.
 ///
 /// A pipe, a device, and the file behind `/dev/stdout` or `/dev/stderr` cannot be replaced, and are
 /// written directly.
@@ -82,12 +83,11 @@ impl AtomicFile {
             }?;
             let folder = target.parent().unwrap_or(&target);
             let mode = existing.as_ref().map_or(0o666, Metadata::mode);
+            remove_abandoned_files(folder);
             // `tempfile_in` would put the temporary name in its errors.
             let (file, temporary) = tempfile::Builder::new()
                 .prefix(PARTIAL_PREFIX)
-                .make_in(folder, |name| {
-                    File::options().write(true).create_new(true).mode(mode).open(name)
-                })?
+                .make_in(folder, |name| create_locked(name, mode))?
                 .into_parts();
             if let Some(existing) = existing {
                 // The umask has narrowed them. Some file systems have none to set.
@@ -128,6 +128,34 @@ impl AtomicFile {
             Ok(())
         };
         finish().map_err(|error| error.in_file(&self.path))
+    }
+}
+
+/// The lock says that its writer lives.
+fn create_locked(path: &Path, mode: u32) -> io::Result<File> {
+    let file = File::options().write(true).create_new(true).mode(mode).open(path)?;
+    // Where a file system has no locks, nobody finds this one abandoned either.
+    let _ = file.lock();
+    match file.metadata()?.nlink() {
+        // It was taken for abandoned before it was locked. This error asks for another name.
+        0 => Err(io::ErrorKind::AlreadyExists.into()),
+        _ => Ok(file),
+    }
+}
+
+/// Removes the partial files of writers that were killed.
+pub(crate) fn remove_abandoned_files(folder: &Path) {
+    /// A save must not take longer with every file that lies beside it.
+    const MOST_ENTRIES: usize = 20_000;
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(MOST_ENTRIES) {
+        let is_partial = entry.file_name().as_bytes().starts_with(PARTIAL_PREFIX.as_bytes());
+        if is_partial
+            && entry.file_type().is_ok_and(|kind| kind.is_file())
+            && let Ok(file) = File::options().write(true).open(entry.path())
+            && file.try_lock().is_ok()
+        {
+            let _ = fs::remove_file(entry.path());
+        }
     }
 }
 

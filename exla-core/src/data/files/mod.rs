@@ -15,7 +15,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
-pub(crate) use atomic::PARTIAL_PREFIX;
+pub(crate) use atomic::remove_abandoned_files;
 pub use atomic::{AtomicFile, remove_partial_files};
 pub(crate) use foreign::Foreign;
 pub use index::checkpoint_parts;

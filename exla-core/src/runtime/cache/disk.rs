@@ -3,10 +3,12 @@
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use super::Tier;
-use crate::data::files::{AtomicFile, PARTIAL_PREFIX, create_private_folder, read_program_or_dump};
+use crate::data::files::{
+    AtomicFile, create_private_folder, read_program_or_dump, remove_abandoned_files,
+};
 use crate::data::{Error, Result, invalid};
 use crate::runtime::install::cache_home;
 
@@ -90,17 +92,15 @@ impl DiskCache {
     }
 
     fn trim(&self, limit: u64) -> Result<()> {
-        const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
-        let mut doomed = self.files(|name| name.starts_with(PARTIAL_PREFIX))?;
-        doomed.retain(|partial| partial.used.elapsed().is_ok_and(|age| age > ABANDONED_AFTER));
+        remove_abandoned_files(&self.folder);
         let mut entries = self.files(is_entry)?;
         entries.sort_unstable_by_key(|entry| std::cmp::Reverse(entry.used));
         let mut total = 0;
-        doomed.extend(entries.into_iter().filter(|entry| {
+        let mut doomed = entries.iter().filter(|entry| {
             total += entry.bytes.max(1);
             total > limit
-        }));
-        doomed.iter().try_for_each(|entry| match fs::remove_file(&entry.path) {
+        });
+        doomed.try_for_each(|entry| match fs::remove_file(&entry.path) {
             Err(error) if error.kind() != ErrorKind::NotFound => {
                 Err(Error::from(error).in_file(&entry.path))
             }
