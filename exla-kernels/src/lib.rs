@@ -7,6 +7,7 @@
 mod argmax;
 mod attend_all;
 mod attention;
+mod float_mode;
 mod product;
 mod quantize;
 mod rowwise;

@@ -16,6 +16,8 @@ use std::time::{Duration, Instant};
 use crossbeam::utils::CachePadded;
 use parking_lot::{Condvar, Mutex};
 
+use crate::float_mode::FloatMode;
+
 /// How long a thread looks for news before it sleeps. It outlasts the work between two kernels.
 const WAKEFUL: Duration = Duration::from_micros(400);
 const IDLE_LIFE: Duration = Duration::from_secs(2);
@@ -85,6 +87,8 @@ struct SharedWork<'a> {
     task: &'a (dyn Fn(usize) + Sync),
     /// One for each seat. A thread that takes neighbouring tasks reads neighbouring memory.
     shares: Vec<CachePadded<Share>>,
+    /// The caller's, so that no result depends on who computes it.
+    float_mode: FloatMode,
     helpers_at_work: AtomicUsize,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
@@ -101,6 +105,7 @@ impl<'a> SharedWork<'a> {
         Self {
             task,
             shares: (0..seats).map(|seat| share(seat).into()).collect(),
+            float_mode: FloatMode::of_this_thread(),
             helpers_at_work: AtomicUsize::new(0),
             panic: Mutex::new(None),
         }
@@ -196,6 +201,7 @@ fn help() {
             job.helpers_at_work.fetch_add(1, Relaxed);
             let has_other_jobs = board.jobs.len() > 1;
             drop(board);
+            job.float_mode.adopt();
             job.work(seat);
             // The job may be gone right after this.
             job.helpers_at_work.fetch_sub(1, Release);
