@@ -1,7 +1,7 @@
 //! `#[derive(Container)]`. Use it through the `exla` crate.
 
-use proc_macro2::TokenStream;
-use quote::quote;
+use proc_macro2::{TokenStream, TokenTree};
+use quote::{ToTokens, quote};
 use syn::{Data, DeriveInput, Error, Field, Member, parse_macro_input, parse_quote};
 
 /// Makes a struct a container, so that it can hold typespecs, tensors, buffers or expressions.
@@ -53,6 +53,9 @@ fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
             flatten.push(quote!(out.kept(&self.#member);));
             rebuild
                 .push(quote!(#member: #api::Source::child(source, #segment, #api::Source::kept)?));
+        } else if !mentions(field.ty.to_token_stream(), &parameters) {
+            let advice = "this field holds none of the struct's type parameters; if it is no tensor, mark it `#[container(keep)]`";
+            return Err(Error::new_spanned(&field.ty, advice));
         } else {
             flatten.push(quote!(out.child(#segment, &self.#member);));
             rebuild.push(
@@ -102,6 +105,17 @@ fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
     })
 }
 
+/// `()` counts too, as a container of nothing.
+fn mentions(tokens: TokenStream, parameters: &[&syn::TypeParam]) -> bool {
+    tokens.into_iter().any(|token| match token {
+        TokenTree::Ident(name) => parameters.iter().any(|parameter| parameter.ident == name),
+        TokenTree::Group(group) => {
+            group.stream().is_empty() || mentions(group.stream(), parameters)
+        }
+        _ => false,
+    })
+}
+
 #[derive(Default)]
 struct Options {
     keep: bool,
@@ -126,5 +140,26 @@ impl Options {
             })?;
         }
         Ok(options)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_field_that_is_no_tensor_is_told_what_it_needs() {
+        let expand = |input| super::expand(&input).map(drop).map_err(|error| error.to_string());
+        let refused = expand(syn::parse_quote!(
+            struct Layer<T> {
+                weight: T,
+                rate: f64,
+            }
+        ));
+        assert!(refused.unwrap_err().contains("`#[container(keep)]`"));
+        assert_eq!(
+            expand(syn::parse_quote!(
+                struct Layer<T>(Vec<(T, T)>, ());
+            )),
+            Ok(())
+        );
     }
 }

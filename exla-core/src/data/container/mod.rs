@@ -24,6 +24,10 @@ use crate::data::{Buffer, Error, Result, Sharding, Tensor, TensorView, Typespec}
 /// let specs = pair.map_leaves(|tensor| tensor.spec().clone());
 /// assert_eq!(specs.1[0].to_string(), "f32[2]");
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is neither a tensor nor a container of tensors",
+    note = "a struct of yours needs `#[derive(Container)]`, and a field of it that is no tensor needs `#[container(keep)]`"
+)]
 pub trait Container<L>: Flatten<L> + Rebuild<L> {
     /// The leaves, in order: fields as declared, and map entries by key.
     fn leaves(&self) -> Vec<L> {
@@ -61,11 +65,19 @@ impl<L, C: Flatten<L> + Rebuild<L>> Container<L> for C {}
 /// What a program can be called with: a container whose leaves are any mix of Rust scalars,
 /// [`Tensor`]s, [`Buffer`]s and [`Deferred`] closures, owned or borrowed, perhaps wrapped in
 /// [`Donate`] or [`Lazy`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is neither a tensor nor a container of tensors",
+    note = "a struct of yours needs `#[derive(Container)]`, and a field of it that is no tensor needs `#[container(keep)]`"
+)]
 pub trait Arguments: Flatten<Argument> {}
 
 impl<C: Flatten<Argument> + ?Sized> Arguments for C {}
 
 /// A structure that can hold any kind of leaf.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is neither a tensor nor a container of tensors",
+    note = "a struct of yours needs `#[derive(Container)]`, and a field of it that is no tensor needs `#[container(keep)]`"
+)]
 pub trait Nested {
     /// The same structure with leaves of type `U`.
     type With<U: Leaf>: Container<U>;
@@ -77,12 +89,20 @@ pub trait Nested {
 pub trait Leaf: Container<Self> + Clone {}
 
 /// Takes a value apart into leaves of type `L`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is neither a tensor nor a container of tensors",
+    note = "a struct of yours needs `#[derive(Container)]`, and a field of it that is no tensor needs `#[container(keep)]`"
+)]
 pub trait Flatten<L>: Nested {
     /// Adds this value's leaves and structure to `out`.
     fn flatten(&self, out: &mut Flat<L>);
 }
 
 /// Puts a value together from leaves of type `L`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is neither a tensor nor a container of tensors",
+    note = "a struct of yours needs `#[derive(Container)]`, and a field of it that is no tensor needs `#[container(keep)]`"
+)]
 pub trait Rebuild<L>: Nested + Sized {
     /// Takes from `source` what [`Flatten::flatten`] added, in the same order.
     fn rebuild(source: &mut impl Source<L>) -> Result<Self>;
