@@ -11,6 +11,7 @@ use exla_core::internal::invalid;
 use exla_core::{Result, Typespec};
 
 use super::flow::Flow;
+use super::linearity::is_linear;
 use super::tape::{self, Backward, Gradients, gradients_of, is_inexact, or_zeros};
 use crate::Expr;
 use crate::graph::{Graph, Id, Node, Op};
@@ -168,6 +169,11 @@ impl Forward<'_> {
         if let Some(name) = rule.host_calls.first() {
             invalid!(
                 "its rule makes the host call {name:?}, so it cannot be run forward; use `grad`"
+            );
+        }
+        if !is_linear(rule, outputs.len()) {
+            invalid!(
+                "its rule is not linear in the gradient, so it cannot be run forward; use `grad`"
             );
         }
         let given: Gradients = arguments.iter().map(|argument| argument.tangent).collect();

@@ -13,6 +13,7 @@ mod forward_control;
 mod indexing;
 mod jvp;
 mod linear;
+mod linearity;
 mod marks;
 mod reductions;
 mod scan;

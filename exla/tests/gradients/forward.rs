@@ -132,10 +132,19 @@ fn what_has_no_derivative_is_refused_with_its_line() {
         host_call("ask", x, x.spec())
     }
     let trace = |function: Function| Tracer::new().trace(function, Typespec::of::<f64>([2]));
-    let refused: [(Function, &[&str]); 6] = [
+    let refused: [(Function, &[&str]); 8] = [
         (|x| slope(x, ask), &["host_call at", "\"ask\" has no derivative"]),
         (|x| slope(x, |x| x.bitcast::<i64>().bitcast::<f64>()), &["bitcast at", "no derivative"]),
         (|x| slope(x, |x| custom_gradient(x, |x| x, |_, _, g| ask(g))), &["cannot be run forward"]),
+        (|x| slope(x, |x| custom_gradient(x, |x| x, |_, _, g| g.clamp(-1, 1))), &["not linear"]),
+        (
+            |x| {
+                slope(x, |x| {
+                    custom_gradient(x, |x| x, |x, _, g| cond(x.sum(0).less(0), || g, || g * g))
+                })
+            },
+            &["not linear"],
+        ),
         (|x| jvp(&x, &x.sum(0), |x| x).1, &["jvp at", "the direction: expected f64[2], got f64[]"]),
         (|x| jacobian(x.convert::<i32>(), |x| x), &["jacobian at", "takes floats"]),
         (|x| hessian_vector_product(&x, &x, |x| x), &["hessian_vector_product at", "float scalar"]),

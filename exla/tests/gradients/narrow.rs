@@ -76,16 +76,17 @@ fn slopes_survive_where_a_step_on_the_way_would_overflow() {
 }
 
 #[test]
-fn a_label_past_the_classes_gives_nan_and_a_negative_one_nothing() {
+fn a_label_past_the_classes_is_an_error_and_a_negative_one_gives_nothing() {
     each_plugin(|client| {
         let both = as_floats(client, |one| {
-            let logits = one.broadcast_to([3, 3]);
-            let labels = constant([3, -1, 2]);
+            let logits = one.broadcast_to([2, 3]);
+            let labels = constant([-1, 2]);
             let slopes = grad(&logits, |logits| logits.cross_entropy(labels).sum(..));
             concatenate([logits.cross_entropy(labels).expand_dims(1), slopes], 1)
         })?;
-        assert!(both[..4].iter().all(|x| x.is_nan()), "{both:?}");
-        assert_near(&both[4..], &[0.0, 0.0, 0.0, 0.0, 3f32.ln(), 1.0 / 3.0, 1.0 / 3.0, -2.0 / 3.0]);
+        let loss = client.jit(|label: Expr| ones::<f32>([3]).cross_entropy(label));
+        crate::common::assert_error(loss.call(3), &["past the last of 3 classes"]);
+        assert_near(&both, &[0.0, 0.0, 0.0, 0.0, 3f32.ln(), 1.0 / 3.0, 1.0 / 3.0, -2.0 / 3.0]);
         Ok(())
     });
 }
