@@ -16,13 +16,13 @@ Array = jax.Array
 
 
 def use_kernels(environment: Environment) -> None:
-    _replace(environment, torch.nn.functional.linear, _linear)
-    _replace(environment, torch.nn.functional.gelu, _gelu)
-    _replace(environment, torch.nn.functional.layer_norm, _layer_norm)
-    _replace(environment, torch.nn.functional.scaled_dot_product_attention, _attention)
+    replace(environment, torch.nn.functional.linear, _linear)
+    replace(environment, torch.nn.functional.gelu, _gelu)
+    replace(environment, torch.nn.functional.layer_norm, _layer_norm)
+    replace(environment, torch.nn.functional.scaled_dot_product_attention, _attention)
 
 
-def _replace(environment: Environment, layer: object, ours: Callable[..., Array]) -> None:
+def replace(environment: Environment, layer: object, ours: Callable[..., Array]) -> None:
     def on_tensors(*arguments: object, **keywords: object) -> object:
         arguments, keywords = environment.t2j_iso((arguments, keywords))
         return environment.j2t_iso(ours(*arguments, **keywords))

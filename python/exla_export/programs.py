@@ -10,6 +10,8 @@ import jax
 import numpy as np
 from jax.typing import DTypeLike
 
+from . import ranges
+
 # One shape for all inputs, or each input's own.
 Shape = Sequence[int] | Mapping[str, Sequence[int]]
 Bucket = dict[str, jax.ShapeDtypeStruct]
@@ -43,16 +45,33 @@ def plan(
 
 
 def export_each(
-    function: Callable[..., Any], buckets: Mapping[str, Bucket], weights: object
+    function: Callable[..., Any],
+    buckets: Mapping[str, Bucket],
+    weights: object,
+    given: ranges.Ranges,
 ) -> dict[str, str]:
     """The text of `function(*inputs, weights)` for each bucket."""
     inputs = next(iter(buckets.values()))
     jitted = jax.jit(_with_names(function, [*inputs, WEIGHTS]), keep_unused=True)
     allow_hooks = [jax.export.DisabledSafetyCheck.custom_call("exla_hook")]
     exporter = jax.export.export(jitted, platforms=["cpu"], disabled_checks=allow_hooks)
-    return {
-        name: exporter(*bucket.values(), weights).mlir_module() for name, bucket in buckets.items()
-    }
+    allowed = allowed_values(jitted, inputs, weights, given)
+    by_position = {list(inputs).index(name): values for name, values in allowed.items()}
+    texts = {}
+    for name, bucket in buckets.items():
+        text = exporter(*bucket.values(), weights).mlir_module()
+        texts[name] = ranges.record(text, by_position)
+    return texts
+
+
+def allowed_values(
+    function: Callable[..., Any], bucket: Bucket, weights: object, given: ranges.Ranges
+) -> dict[str, range]:
+    """For the integer inputs that have a range."""
+    jaxpr = jax.make_jaxpr(function)(*bucket.values(), weights).jaxpr
+    allowed = ranges.of_inputs(jaxpr, list(bucket), given)
+    is_integer = {name: np.issubdtype(spec.dtype, np.integer) for name, spec in bucket.items()}
+    return {name: values for name, values in allowed.items() if is_integer[name]}
 
 
 def write(texts: Mapping[str, str], folder: Path) -> list[Path]:

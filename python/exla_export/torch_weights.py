@@ -1,6 +1,6 @@
 """Says where each tensor of a PyTorch module comes from when its program runs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,7 +73,9 @@ def under_own_names(module: torch.nn.Module) -> Sources:
     return Sources({name: name for name in specs}, specs)
 
 
-def find_in(path: Path, module: torch.nn.Module) -> Sources:
+def find_in(
+    path: Path, module: torch.nn.Module, is_used: Callable[[torch.Tensor], bool]
+) -> Sources:
     """Wrappers add to names, and loaders rename. So a key counts only if its values are equal."""
     stored = checkpoint.list_tensors(path)
     parameters = dict(module.named_parameters())
@@ -88,7 +90,7 @@ def find_in(path: Path, module: torch.nn.Module) -> Sources:
         key = next((key for key in candidates if _holds(stored[key].file, key, tensor)), None)
         if key is not None:
             keys[name] = key
-        elif name in parameters:
+        elif name in parameters and is_used(parameters[name]):
             missing.append(name)
     if missing:
         raise ValueError(

@@ -1,10 +1,11 @@
-"""One run of a module in PyTorch itself, which an export must agree with."""
+"""Runs of a module in PyTorch itself, which an export must agree with."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 import jax
 import numpy as np
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from .programs import Bucket
@@ -13,16 +14,56 @@ _TOLERANCE = 1e-3
 _TOLERANCE_OF_16_BITS = 0.1
 
 
+class UsedTensors(TorchDispatchMode):
+    """Notes the tensors that operations read. Some parameters are for training only."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._addresses: set[int] = set()
+
+    def __torch_dispatch__(
+        self,
+        func: Callable[..., object],
+        types: object,
+        args: Sequence[object] = (),
+        kwargs: Mapping[str, object] | None = None,
+    ) -> object:
+        operands = tree_leaves((args, kwargs))
+        self._addresses.update(_address(one) for one in operands if isinstance(one, torch.Tensor))
+        return func(*args, **kwargs or {})
+
+    def includes(self, tensor: torch.Tensor) -> bool:
+        return _address(tensor) in self._addresses
+
+
+def _address(tensor: torch.Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
+
+
+def smallest(buckets: Iterable[Bucket]) -> Bucket:
+    return min(buckets, key=lambda bucket: sum(spec.size for spec in bucket.values()))
+
+
+def smallest_with_several_rows(buckets: Collection[Bucket]) -> Bucket:
+    """If there is one."""
+    batches = [one for one in buckets if any(spec.shape[:1] > (1,) for spec in one.values())]
+    return smallest(batches or buckets)
+
+
 def random_inputs(
-    inputs: Mapping[str, torch.dtype], buckets: Iterable[Bucket]
+    inputs: Mapping[str, torch.dtype], bucket: Bucket, allowed: Mapping[str, range]
 ) -> dict[str, torch.Tensor]:
-    """For the smallest bucket. Integers are 0 or 1, which suits tokens and masks alike."""
-    smallest = min(buckets, key=lambda bucket: sum(spec.size for spec in bucket.values()))
-    seeded = torch.Generator().manual_seed(0)
+    """Integers without a range are 0 or 1, which suits tokens and masks alike."""
+    seeded = torch.Generator().manual_seed(len(allowed))
     example = {}
     for name, dtype in inputs.items():
-        values = torch.randn(smallest[name].shape, generator=seeded)
-        example[name] = (values if dtype.is_floating_point else values > -1).to(dtype)
+        values = torch.randn(bucket[name].shape, generator=seeded)
+        if name in allowed:
+            end = min(allowed[name].stop, torch.iinfo(dtype).max)
+            values = torch.randint(allowed[name].start, end, values.shape, generator=seeded)
+        elif not dtype.is_floating_point:
+            values = values > -1
+        example[name] = values.to(dtype)
     return example
 
 

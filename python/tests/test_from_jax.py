@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -61,3 +62,19 @@ def test_the_buckets_of_two_exports_are_not_mixed():
     with pytest.raises(FileExistsError, match="4.mlir is from another export"):
         export(lambda x: 3 * x, {"x": np.int32}, [(1,), (8,)], ".")
     assert len(export(lambda x: 3 * x, {"x": np.int32}, [(1,), (4,), (8,)], ".")) == 3
+
+
+@pytest.mark.parametrize(
+    ("lookup", "ranges", "recorded"),
+    [
+        (lambda ids, table: table[ids], None, "[0, 2]"),
+        (lambda ids, table: jnp.take(table, ids.T, axis=0), None, "[0, 2]"),
+        (lambda ids, table: table[ids], {"ids": range(-2, 2)}, "[-2, 2]"),
+        (lambda ids, table: table[ids], {"ids": None}, None),
+        (lambda ids, table: table[ids % 2], None, None),
+        (lambda ids, table: jnp.take(table, ids, axis=0, mode="clip"), None, None),
+    ],
+)
+def test_an_input_that_picks_rows_has_their_range(lookup, ranges, recorded):
+    (path,) = export(lookup, {"ids": np.int32}, [(3, 3)], ".", KERNEL, ranges=ranges)
+    assert re.findall(r"exla.range = (\[.*?\])", path.read_text()) == [recorded] * bool(recorded)

@@ -4,11 +4,14 @@ import re
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
+from test_protocol import tensor
 from torch.nn import functional
+from tritonclient.utils import InferenceServerException
 
 from exla_export.from_torch import export
 
@@ -175,3 +178,35 @@ def test_the_habits_of_handwritten_modules():
     weight = layer.weight
     check(Function(forward, first=layer, again=layer), {"weights": torch.randn(3, 4)}, "dense")
     assert layer.weight is weight
+
+
+def test_a_parameter_that_only_training_uses_may_be_missing_from_the_file():
+    module = Function(
+        lambda x, used, spare: used(x), used=torch.nn.Linear(2, 2), spare=torch.nn.Linear(3, 3)
+    )
+    save_file(module.parts["used"].state_dict(), "hub.safetensors")
+    check(module, {"x": torch.randn(3, 2)}, "dense", "hub.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("lookup", "cause"),
+    [
+        (lambda ids, table: table(ids), "must be from 0 to 8"),
+        (lambda ids, table: table(2 * ids), "an index is outside an embedding"),
+    ],
+)
+def test_a_token_outside_an_embedding_is_refused_for_its_request_alone(serve, lookup, cause):
+    module = Function(lookup, table=torch.nn.Embedding(9, 4))
+    export(module, {"ids": torch.int64}, [(1, 2), (4, 2)], ".")
+    client = serve("*.mlir --const weights.safetensors")
+
+    def embed(*ids):
+        return client.infer("model", [tensor("ids", "INT64", np.array([ids]))])
+
+    for outside in (9, -1):
+        with pytest.raises(InferenceServerException, match=cause) as refusal:
+            embed(0, outside)
+        assert refusal.value.status() == "400"
+    expected = module(ids=torch.tensor([[0, 4]])).tolist()
+    assert embed(0, 4).as_numpy("output_0").tolist() == expected
+    assert len(client.get_model_config("model")["output"]) == 1
