@@ -65,7 +65,9 @@ cases! {
     an_unwritable_folder_costs_one_warning:
         exla(RUN).env("EXLA_CACHE_DIR", "x.npy/cache").warns(DOUBLED, &["cannot write", "x.npy/cache"]);
     a_full_disk_costs_one_warning_and_leaves_no_entry:
-        assert_eq!(exla(RUN).with_file_size(100).warns(DOUBLED, &["cannot write"]).names("cache").len(), 0);
+        assert_eq!(exla(RUN).with_file_size(2000).warns(DOUBLED, &["cannot write"]).names("cache").len(), 0);
+    a_compile_needs_no_temporary_folder_on_the_disk: exla(RUN).env("TMPDIR", "absent").prints(DOUBLED);
+    a_compile_that_can_write_nowhere_says_so: exla(RUN).with_file_size(10).fails(&["TMPDIR"]);
     a_missing_cache_is_empty: exla("cache clear").prints("").exla("cache info").shows(&["entries: 0\nbytes: 0\n"]);
     the_limit_is_kept: assert_eq!(exla(RUN).env("EXLA_CACHE_BYTES", "10").prints(DOUBLED).names("cache").len(), 0);
     the_limit_must_be_a_number: exla(RUN).env("EXLA_CACHE_BYTES", "2G").fails(&["EXLA_CACHE_BYTES", "2G"]);

@@ -6,14 +6,13 @@
 use std::path::Path;
 
 use prost::Message;
-use tempfile::TempDir;
 
 use super::options::typed;
 use super::proto::{BuildOptions, CompileOptions, DeviceAssignment, ReplicaDevices};
 use super::target::Placement;
 use crate::data::hlo::{self, Module};
 use crate::data::program::{Hidden, with_hidden_constants};
-use crate::data::{Error, Result, repair};
+use crate::data::{Result, invalid, repair};
 use crate::pjrt::RawExecutable;
 
 /// Part of the message with which the CPU plugins end such a compile.
@@ -27,26 +26,21 @@ pub(super) fn read(placement: &Placement, code: &[u8]) -> Result<Module> {
     Ok(module)
 }
 
+/// A container whose root is read-only, or a machine whose disk is full, still has `/dev/shm`.
 fn read_as_it_is(placement: &Placement, code: &[u8]) -> Result<Module> {
-    let folder = new_folder()?;
-    let options = options_to_save_and_stop(placement, folder.path()).encode_to_vec();
-    let outcome = RawExecutable::compile(placement.devices[0].client(), code, "mlir", &options);
-    match (saved_in(folder.path())?, outcome) {
-        (Some(module), _) => Ok(module),
-        (None, Err(error)) if !error.to_string().contains(STOPPED) => Err(error),
-        (None, _) => {
-            let reason = "the plugin could not save the program here; is the disk full?";
-            Err(Error::Invalid(reason.into()).in_file(folder.path()))
+    for parent in [std::env::temp_dir(), "/dev/shm".into()] {
+        let Ok(folder) = tempfile::tempdir_in(parent) else { continue };
+        let options = options_to_save_and_stop(placement, folder.path()).encode_to_vec();
+        let outcome = RawExecutable::compile(placement.devices[0].client(), code, "mlir", &options);
+        match (saved_in(folder.path())?, outcome) {
+            (Some(module), _) => return Ok(module),
+            (None, Err(error)) if !error.to_string().contains(STOPPED) => return Err(error),
+            (None, _) => {}
         }
     }
-}
-
-/// A container whose root is read-only still has `/dev/shm`.
-fn new_folder() -> Result<TempDir> {
-    tempfile::tempdir().or_else(|error| {
-        let reason = format!("a compile needs a temporary folder; set TMPDIR ({error})");
-        tempfile::tempdir_in("/dev/shm").map_err(|_| Error::Invalid(reason))
-    })
+    invalid!(
+        "a compile needs room for one file, and found none; set TMPDIR to a folder that has some"
+    )
 }
 
 fn options_to_save_and_stop(placement: &Placement, folder: &Path) -> CompileOptions {

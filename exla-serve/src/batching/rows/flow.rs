@@ -7,6 +7,7 @@ use exla_core::internal::hlo::{Computation, Id, Instruction, Module, Shape};
 
 use super::axes::{Fate, after_reshape, fate};
 use super::loops::freezes_finished_rows;
+use super::numbers::{Batched, batched};
 use crate::batching::shapes::Bucket;
 
 /// The operation at which rows mix, or may.
@@ -70,13 +71,24 @@ pub(super) fn finding<'a>(
 impl<'a> Follower<'a> {
     fn run(&self, computation: Id, argument: &dyn Fn(&Instruction) -> Value<'a>) -> Value<'a> {
         let computation = self.computations[&computation];
+        let instructions = computation.by_id();
         let mut values: HashMap<Id, (&Shape, Value<'a>)> = HashMap::new();
         for instruction in &computation.instructions {
             let operands = instruction.operands.iter().map(|id| (values[id].0, &values[id].1));
             let (shapes, operands): (Vec<_>, Vec<_>) = operands.unzip();
-            let value = match &*instruction.opcode {
-                "parameter" => argument(instruction),
-                _ => self.apply(instruction, &shapes, &operands),
+            let value = if instruction.opcode == "parameter" {
+                argument(instruction)
+            } else if let Some(Batched { operation, starts, coordinates }) =
+                batched(&instructions, instruction)
+            {
+                let uniform = Flow { rows: Rows::Shared(BTreeSet::new()), finding: None };
+                let others = coordinates.iter().map(|piece| &values[piece].1[0]);
+                let of_starts = vec![others.fold(uniform, |all, one| all.joined(one, instruction))];
+                let mut operands = operands;
+                operands[starts] = &of_starts;
+                self.plain(instruction, &operation, &shapes, &operands)
+            } else {
+                self.apply(instruction, &shapes, &operands)
             };
             values.insert(instruction.id, (&instruction.shape, value));
         }
@@ -106,59 +118,35 @@ impl<'a> Follower<'a> {
                 vec![Flow { rows: Rows::Shared(axes), finding: None }]
             }
             _ if operation.custom_call_target == HOOK_TARGET => self.host_call(operation, operands),
-            _ => {
-                let flow = self.plain(operation, shapes, operands);
-                vec![flow; tensors(&operation.shape).len()]
-            }
+            _ => self.plain(operation, operation, shapes, operands),
         }
     }
 
+    /// For an operation without regions. `geometry` is itself, or a plainer way to write it.
     fn plain(
         &self,
         operation: &'a Instruction,
+        geometry: &Instruction,
         shapes: &[&Shape],
         operands: &[&Value<'a>],
-    ) -> Flow<'a> {
-        let flows = || {
-            operands
-                .iter()
-                .enumerate()
-                .flat_map(|(number, value)| value.iter().map(move |flow| (number, flow)))
-        };
-        let is_opaque =
-            shapes.iter().any(|shape| shape.is_tuple()) || operation.shape.members().is_empty();
+    ) -> Value<'a> {
+        let results = tensors(&operation.shape);
+        let is_opaque = results.is_empty() || shapes.iter().any(|shape| shape.is_tuple());
         let fate_of = |number, axis| {
-            if is_opaque { Fate::Unknown } else { fate(operation, shapes, number, axis) }
+            if is_opaque { Fate::Unknown } else { fate(geometry, shapes, number, axis) }
         };
 
-        // A new axis differs along its length, unless a broadcast has made it.
-        let rank =
-            tensors(&operation.shape).iter().map(|shape| shape.dims.len()).max().unwrap_or(0);
-        let is_uniform = |(_, flow): (_, &Flow<'_>)| flow.rows == Rows::Shared(BTreeSet::new());
-        let spreads = operation.opcode == "broadcast"
-            || operation.opcode == "reshape" && flows().all(is_uniform);
-        let mut differing = BTreeSet::from_iter((0..rank).filter(|_| !spreads));
-        let mut differing_in_operands = BTreeSet::new();
-        for (number, flow) in flows() {
-            for axis in 0..shapes[number].dims.len() {
-                let Fate::Kept(to) = fate_of(number, axis) else { continue };
-                differing.remove(&to);
-                if matches!(&flow.rows, Rows::Shared(axes) if axes.contains(&axis)) {
-                    differing_in_operands.insert(to);
-                }
-            }
-        }
-        differing.append(&mut differing_in_operands);
-
-        let mut result = Flow { rows: Rows::Shared(differing), finding: None };
+        let mut shared = Flow {
+            rows: Rows::Shared(differing_axes(operation, shapes, operands, &fate_of)),
+            finding: None,
+        };
         let mut of_rows: Option<Flow<'a>> = None;
-        for (number, flow) in flows() {
+        for (number, flow) in numbered(operands) {
             let moved = match flow.rows {
                 Rows::Shared(_) => {
-                    result = result.noting(flow.finding);
+                    shared = shared.noting(flow.finding);
                     continue;
                 }
-                Rows::Lost => flow.clone(),
                 Rows::Along { axis, stride } if operation.opcode == "reshape" => {
                     let after = after_reshape(
                         &shapes[0].dims,
@@ -167,27 +155,22 @@ impl<'a> Follower<'a> {
                         self.rows,
                         &operation.shape.dims,
                     );
-                    match after {
-                        Some((axis, stride)) => {
-                            Flow { rows: Rows::Along { axis, stride }, ..flow.clone() }
-                        }
-                        None => flow.lost(operation, false),
-                    }
+                    let moved = after.map(|(axis, stride)| flow.along(axis, stride));
+                    return vec![moved.unwrap_or_else(|| flow.lost(operation, false))];
                 }
                 Rows::Along { axis, stride } => match fate_of(number, axis) {
-                    Fate::Kept(axis) => Flow { rows: Rows::Along { axis, stride }, ..flow.clone() },
+                    Fate::Kept(axis) => flow.along(axis, stride),
                     fate => flow.lost(operation, fate == Fate::Crossed),
                 },
+                Rows::Lost => flow.clone(),
             };
             of_rows =
                 Some(of_rows.map_or(moved.clone(), |others| others.joined(&moved, operation)));
         }
-        match of_rows {
-            // A reshape has no other operand, and its axes that differ are those of the rows.
-            Some(of_rows) if operation.opcode == "reshape" => of_rows,
-            Some(of_rows) => of_rows.joined(&result, operation),
-            None => result,
-        }
+        vec![
+            of_rows.map_or(shared.clone(), |of_rows| of_rows.joined(&shared, operation));
+            results.len()
+        ]
     }
 
     /// The callback is not part of the program. It is taken to answer row by row.
@@ -255,6 +238,10 @@ impl<'a> Flow<'a> {
         }
     }
 
+    fn along(&self, axis: usize, stride: i64) -> Self {
+        Self { rows: Rows::Along { axis, stride }, finding: self.finding }
+    }
+
     fn lost(&self, instruction: &'a Instruction, is_certain: bool) -> Self {
         Self { rows: Rows::Lost, finding: self.finding }
             .noting(Some(Finding { instruction, is_certain }))
@@ -271,6 +258,40 @@ impl<'a> Flow<'a> {
     fn is_like(&self, other: &Self) -> bool {
         self.rows == other.rows && certainty(self.finding) == certainty(other.finding)
     }
+}
+
+/// The axes along which an operation's result may differ, even if all rows are equal.
+fn differing_axes(
+    operation: &Instruction,
+    shapes: &[&Shape],
+    operands: &[&Value<'_>],
+    fate_of: &dyn Fn(usize, usize) -> Fate,
+) -> BTreeSet<usize> {
+    let is_uniform = |(_, flow): (_, &Flow<'_>)| flow.rows == Rows::Shared(BTreeSet::new());
+    let only_repeats = operation.opcode == "broadcast"
+        || operation.opcode == "reshape" && numbered(operands).all(is_uniform);
+    let rank = tensors(&operation.shape).iter().map(|shape| shape.dims.len()).max().unwrap_or(0);
+
+    let mut made_here = BTreeSet::from_iter((0..rank).filter(|_| !only_repeats));
+    let mut inherited = BTreeSet::new();
+    for (number, flow) in numbered(operands) {
+        for axis in 0..shapes[number].dims.len() {
+            let Fate::Kept(to) = fate_of(number, axis) else { continue };
+            made_here.remove(&to);
+            if matches!(&flow.rows, Rows::Shared(axes) if axes.contains(&axis)) {
+                inherited.insert(to);
+            }
+        }
+    }
+    &made_here | &inherited
+}
+
+/// Each tensor, with the number of its operand.
+fn numbered<'a, 'b>(operands: &'b [&'b Value<'a>]) -> impl Iterator<Item = (usize, &'b Flow<'a>)> {
+    operands
+        .iter()
+        .enumerate()
+        .flat_map(|(number, value)| value.iter().map(move |flow| (number, flow)))
 }
 
 fn certainty(finding: Option<Finding<'_>>) -> Option<bool> {

@@ -5,6 +5,7 @@
 mod axes;
 mod flow;
 mod loops;
+mod numbers;
 mod probe;
 
 use exla_core::internal::hlo::Module;
@@ -57,6 +58,7 @@ fn prove_bucket(probe: &Probe<'_>, module: Option<&Module>) -> Result<()> {
     if finding.is_certain {
         return Err(mixed(&format!("{culprit} works across the first axis")));
     }
+    tracing::debug!("{culprit} may mix rows, so the bucket is tried on made-up ones");
     match probe.witness()? {
         Some(witness) => Err(mixed(&format!("{witness}, probably through {culprit}"))),
         None => Ok(()),

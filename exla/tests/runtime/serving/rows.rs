@@ -1,5 +1,8 @@
 //! A serving refuses a function whose rows mix, and takes any other.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use exla::kernel::{Kernel, call_kernel};
 use exla::prelude::*;
 use exla::{Serving, ServingOptions, block_on, vmap};
 
@@ -18,7 +21,7 @@ fn rows_of(x: Expr) -> impl Iterator<Item = Expr> {
 
 #[test]
 fn rows_that_mix_are_refused_with_the_line() {
-    let mixing: [OfBatch; 16] = [
+    let mixing: [OfBatch; 17] = [
         |x| x - x.mean(..),
         |x| x / x.max(KeepDims(0)),
         // No row that is tried would show this one.
@@ -32,6 +35,7 @@ fn rows_that_mix_are_refused_with_the_line() {
         |x| x - x.slice(0, 2..3),
         |x| concatenate([x.slice(0, 2..), x.slice(0, ..2)], 0),
         |x| x.take(0, x.argmax(1)),
+        |x| vmap((x, x.argmax(1).reverse(0)), |(row, column)| row.take(0, column)),
         |x| x + iota(&x.spec(), 0),
         |x| cond(x.greater(100).any(..), || x.zeros_like(), || x),
         |x| x.is_nan().any(..).select(0, x),
@@ -76,6 +80,31 @@ fn rows_that_stay_apart_are_served() {
                 format!("{:.3}", client.jit(function).call(&x)?.to_host()?)
             );
         }
+        Ok(())
+    });
+}
+
+#[test]
+fn the_graph_proves_rows_that_name_themselves_without_a_run() {
+    static RUNS: AtomicUsize = AtomicUsize::new(0);
+    static COUNT: Kernel = Kernel::new("rows.count", |_| {
+        RUNS.fetch_add(1, Relaxed);
+        Ok(())
+    });
+    let picks: [OfBatch; 2] =
+        [|x| x.take_along(1, x.argsort(1)), |x| vmap(x, |row| row.take(0, row.argmax(0)))];
+    each_plugin(|client| {
+        for pick in picks {
+            let function = |x: Expr, ()| pick(call_kernel(&COUNT, x, |x| x));
+            Serving::trace(
+                client,
+                function,
+                [Typespec::of::<f32>([4, 4])],
+                (),
+                ServingOptions::new(),
+            )?;
+        }
+        assert_eq!(RUNS.load(Relaxed), 0);
         Ok(())
     });
 }
