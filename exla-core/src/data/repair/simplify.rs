@@ -1,8 +1,8 @@
 //! The few simplifications that XLA's later passes count on, or that speed needs, since its own
 //! simplifier is off. Each gives the same bits for every input, NaN, infinities and signed zeros
-//! included: all but one only move elements.
+//! included.
 
-use crate::data::Scalar::Float;
+use crate::data::Scalar::{Bool, Float};
 use crate::data::hlo::{Editor, Id, Instruction};
 
 pub(super) fn exactly(editor: &mut Editor, instruction: &mut Instruction) -> Option<Id> {
@@ -20,6 +20,8 @@ pub(super) fn exactly(editor: &mut Editor, instruction: &mut Instruction) -> Opt
         }
         "slice" | "concatenate" => (editor.shape(operand).dims == *dims).then_some(operand),
         "power" => square(editor, instruction),
+        "divide" => halve(editor, instruction),
+        "select" => choose_itself(editor, instruction),
         _ => None,
     }
 }
@@ -94,4 +96,24 @@ fn transpose(editor: &mut Editor, transpose: &mut Instruction) -> Option<Id> {
 fn square(editor: &mut Editor, power: &Instruction) -> Option<Id> {
     let [base, exponent] = power.operands[..] else { return None };
     (editor.scalar(exponent)? == Float(2.0)).then(|| editor.elementwise("multiply", &[base, base]))
+}
+
+/// To divide by a power of two is to multiply by its inverse, which XLA takes for cheap enough to fuse.
+fn halve(editor: &mut Editor, division: &Instruction) -> Option<Id> {
+    let [dividend, divisor] = division.operands[..] else { return None };
+    let Float(divisor) = editor.scalar(divisor)? else { return None };
+    // Each of these has a normal inverse in every float of 16 bits or more.
+    let is_power = (-14..=14).any(|exponent| divisor == 2f64.powi(exponent));
+    if !is_power || division.shape.element()?.size() < 2 {
+        return None;
+    }
+    let inverse = editor.full_like(dividend, Float(1.0 / divisor));
+    Some(editor.elementwise("multiply", &[dividend, inverse]))
+}
+
+/// `select(p, true, false)`, as in a triangle of ones.
+fn choose_itself(editor: &Editor, select: &Instruction) -> Option<Id> {
+    let [condition, on_true, on_false] = select.operands[..] else { return None };
+    let is_same = editor.scalar(on_true)? == Bool(true) && editor.scalar(on_false)? == Bool(false);
+    (is_same && editor.shape(condition).dims == select.shape.dims).then_some(condition)
 }

@@ -38,7 +38,7 @@ fn comparison(graph: &mut Graph) -> Option<usize> {
 /// A formula's last argument rounds to the type that it is computed in.
 type OfFloats = (&'static str, fn(Expr, Expr) -> Expr, fn(f64, f64, fn(f64) -> f64) -> f64);
 
-const OF_FLOATS: [OfFloats; 18] = [
+const OF_FLOATS: [OfFloats; 20] = [
     (
         "log(exp(24 a))",
         |a, _| (24 * a).exp().log(),
@@ -48,6 +48,8 @@ const OF_FLOATS: [OfFloats; 18] = [
     ("sqrt(a) * sqrt(a)", |a, _| a.sqrt() * a.sqrt(), |a, _, _| a.sqrt() * a.sqrt()),
     ("sqrt(a * a)", |a, _| (a * a).sqrt(), |a, _, _| a.abs()),
     ("a / b", |a, b| a / b, |a, b, _| a / b),
+    ("a / 4", |a, _| a / 4, |a, _, _| a / 4.0),
+    ("a / 0.5", |a, _| a / 0.5, |a, _, _| a / 0.5),
     ("a / b * b", |a, b| a / b * b, |a, b, _| a / b * b),
     ("1 / (1 / a)", |a, _| 1 / (1 / a), |a, _, _| 1.0 / (1.0 / a)),
     ("1 / sqrt(a)", |a, _| 1 / a.sqrt(), |a, _, _| 1.0 / a.sqrt()),
