@@ -59,6 +59,10 @@ impl State<Tensor> {
         let cache = KvCache::empty::<f32>(sizes.key_heads, capacity, sizes.head_width)?;
         Ok(Self { token: 0.into(), position: 0.into(), caches: vec![cache; sizes.layers], sampler })
     }
+
+    fn capacity(&self) -> usize {
+        self.caches.first().map_or(usize::MAX, |cache| cache.keys.spec().dims()[1])
+    }
 }
 
 impl State<Expr> {
@@ -98,6 +102,7 @@ type Prefill<M> = Jit<'static, ([Expr; 3], State<Expr>, M), (Expr, State<Expr>)>
 
 pub struct Conversation<M> {
     stream: Stream<Tensor, State<Buffer>>,
+    capacity: usize,
     prefill: Arc<Prefill<M>>,
 }
 
@@ -132,7 +137,8 @@ impl<M: Decoder> Conversations<M> {
     }
 
     pub fn open(&self) -> Result<Conversation<M>> {
-        Ok(Conversation { stream: self.pool.open(&self.start)?, prefill: self.prefill.clone() })
+        let stream = self.pool.open(&self.start)?;
+        Ok(Conversation { stream, capacity: self.start.capacity(), prefill: self.prefill.clone() })
     }
 }
 
@@ -142,8 +148,9 @@ impl<M: Decoder> Conversation<M> {
         model: impl Arguments<With<Expr> = M>,
         state: State<Tensor>,
     ) -> Result<Self> {
+        let capacity = state.capacity();
         let stream = client.step(step, (), &state, &model)?.open(state, model)?;
-        Ok(Self { stream, prefill: prefill(client) })
+        Ok(Self { stream, capacity, prefill: prefill(client) })
     }
 
     /// Keeps the first `start` tokens, reads a prompt after them, and gives the token after that.
@@ -154,9 +161,12 @@ impl<M: Decoder> Conversation<M> {
         }
         let mut next = 0;
         for (number, piece) in prompt.chunks(LONGEST_PIECE).enumerate() {
+            let position = start + number * LONGEST_PIECE;
+            // The padding must fit into the cache too.
+            let room = self.capacity.saturating_sub(position).max(piece.len());
             let mut padded: Vec<i32> = piece.iter().map(|&token| token as i32).collect();
-            padded.resize(piece.len().next_power_of_two().max(SHORTEST_PIECE), 0);
-            let position = i32::try_from(start + number * LONGEST_PIECE)?;
+            padded.resize(piece.len().next_power_of_two().max(SHORTEST_PIECE).min(room), 0);
+            let position = i32::try_from(position)?;
             let input: [Tensor; 3] = [padded.into(), position.into(), (piece.len() as i32).into()];
             next = self.stream.update(&*self.prefill, input)?.scalar::<i32>()?;
         }

@@ -27,6 +27,16 @@ fn the_loop_and_a_prompt_make_the_same_tokens() -> Outcome {
 }
 
 #[test]
+fn a_prompt_may_be_longer_than_the_largest_power_of_two_in_the_context() -> Outcome {
+    let tiny = Tiny::new()?;
+    let text = printed(tiny.run(PROMPT, &["--tokens=80"]));
+    let tokens: Vec<_> = text.split_whitespace().collect();
+    let long_prompt = format!("{PROMPT} {}", tokens[..70].join(" "));
+    assert_eq!(printed(tiny.run(&long_prompt, &["--tokens=10"])).trim(), tokens[70..].join(" "));
+    Ok(())
+}
+
+#[test]
 fn sampling_follows_its_seed_and_narrows_down_to_the_likeliest_token() -> Outcome {
     let tiny = Tiny::new()?;
     let greedy = tiny.text(&[]);
