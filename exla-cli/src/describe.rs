@@ -74,6 +74,9 @@ fn parameter(parameter: &Parameter) -> String {
     if parameter.donatable {
         parts.push("(donatable)".into());
     }
+    if let Some(range) = &parameter.range {
+        parts.push(format!("(from {} to {})", range.start, range.end - 1));
+    }
     match parameter.delivery {
         Delivery::Lazy => parts.push("(lazy)".into()),
         Delivery::Unused => parts.push("(unused)".into()),
