@@ -226,11 +226,7 @@ impl Roles {
         let branch =
             writer.begin("stablehlo.if", std::slice::from_ref(&go_on), self.result_types());
         let inputs = gate.write_inputs(writer, &fetched);
-        let mut results = self.call_step(writer, &inputs, &state, constants);
-        // XLA may choose another order for the branch than for the loop, and copy in every step.
-        for next in &mut results[self.outputs.len()..] {
-            *next = writer.in_row_major(next);
-        }
+        let results = self.call_step(writer, &inputs, &state, constants);
         writer.region_results(&results);
         writer.next_region();
         let mut idle: Vec<_> = self.outputs.iter().map(|spec| writer.zeros(spec)).collect();

@@ -258,6 +258,13 @@ fn exported_blocks_are_read_and_written_in_the_right_places() {
 }
 
 #[test]
+fn a_layout_constraint_is_ignored() {
+    let body = "%y = stablehlo.custom_call @LayoutConstraint(%x) {operand_layouts = [dense<[0, 1]> : tensor<2xindex>],
+        result_layouts = [dense<[0, 1]> : tensor<2xindex>]} : (tensor<2x2xi32>) -> tensor<2x2xi32>";
+    check_exported(&[counting(&[2, 2])], "2x2xi32", body, "[[1, 2], [3, 4]]");
+}
+
+#[test]
 fn exported_windows_and_squares_are_right() {
     let window = |operand: &str, size, padding, length| {
         format!(

@@ -11,14 +11,21 @@ pub(super) fn make_interface_row_major(module: &mut Module) {
     }
 }
 
-/// A handler is not told the layout of its tensors. Left free, XLA passes a matrix in whichever
-/// order suits the operation before it.
-pub(super) fn make_hook_row_major(editor: &mut Editor, call: &mut Instruction) -> Option<Id> {
-    if call.custom_call_target == HOOK_TARGET {
-        call.has_fixed_layouts = true;
-        call.operand_shapes = call.operands.iter().map(|&id| editor.shape(id)).collect();
-        call.operand_shapes.iter_mut().for_each(Shape::make_row_major);
-        call.shape.make_row_major();
+pub(super) fn in_custom_call(editor: &mut Editor, call: &mut Instruction) -> Option<Id> {
+    match &*call.custom_call_target {
+        // Only XLA's simplifier would take this out before the code generator fails on it.
+        "LayoutConstraint" => return call.operands.first().copied(),
+        HOOK_TARGET => make_hook_row_major(editor, call),
+        _ => {}
     }
     None
+}
+
+/// A handler is not told the layout of its tensors. Left free, XLA passes a matrix in whichever
+/// order suits the operation before it.
+fn make_hook_row_major(editor: &Editor, call: &mut Instruction) {
+    call.has_fixed_layouts = true;
+    call.operand_shapes = call.operands.iter().map(|&id| editor.shape(id)).collect();
+    call.operand_shapes.iter_mut().for_each(Shape::make_row_major);
+    call.shape.make_row_major();
 }

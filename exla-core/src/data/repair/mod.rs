@@ -14,6 +14,7 @@ mod products;
 mod reductions;
 mod refusals;
 mod scalars;
+mod shardings;
 mod simplify;
 
 pub(crate) use self::constants::reveal_constants;
@@ -39,6 +40,7 @@ pub(crate) struct Destination {
 pub(crate) fn before_passes(module: &mut Module, destination: &Destination) -> Result<()> {
     refusals::check(module, destination)?;
     layouts::make_interface_row_major(module);
+    shardings::drop_repeated(module);
     module.edit(scalars::give_an_axis);
     module.edit(simplify::exactly);
     loops::hide_conditions(module);
@@ -53,7 +55,7 @@ pub(crate) fn before_passes(module: &mut Module, destination: &Destination) -> R
         "count-leading-zeros" => arithmetic::hide_operand(editor, instruction),
         "dynamic-slice" | "dynamic-update-slice" => indexing::clamp_starts(editor, instruction),
         "scatter" => indexing::give_scatter_an_index(editor, instruction),
-        "custom-call" => layouts::make_hook_row_major(editor, instruction),
+        "custom-call" => layouts::in_custom_call(editor, instruction),
         "dot" | "convolution" => products::repair(editor, instruction, destination),
         _ => None,
     });

@@ -6,8 +6,6 @@ use crate::data::ElementType::{C64, F32};
 use crate::data::hlo::{Editor, Id, Instruction, Module, Precisions};
 
 const HIGHEST: i32 = 2;
-/// To write a smaller matrix costs a GPU less than to launch a kernel.
-const LARGE: i64 = 1 << 19;
 
 pub(super) fn repair(
     editor: &mut Editor,
@@ -67,7 +65,7 @@ fn cut_input(editor: &mut Editor, convolution: &mut Instruction) -> Option<()> {
     Some(())
 }
 
-/// Whether a single row is multiplied by a large matrix that is stored as `[in, out]`.
+/// Whether a single row is multiplied by a matrix that is stored as `[in, out]`.
 pub(crate) fn has_row_times_columns(module: &Module) -> bool {
     module.computations.iter().any(|computation| {
         let values = computation.by_id();
@@ -81,7 +79,7 @@ pub(crate) fn has_row_times_columns(module: &Module) -> bool {
 }
 
 fn is_row_times_columns(row: &[i64], matrix: &[i64], summed: &[i64]) -> bool {
-    let [inputs, outputs] = *matrix else { return false };
+    let [inputs, _] = *matrix else { return false };
     let is_row = row.iter().filter(|&&size| size != 1).eq([&inputs]);
-    is_row && summed == [0] && inputs.saturating_mul(outputs) >= LARGE
+    is_row && summed == [0]
 }

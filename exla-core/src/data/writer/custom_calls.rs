@@ -72,19 +72,6 @@ impl Writer {
         results
     }
 
-    /// The same value, which XLA must keep in row-major order here.
-    pub fn in_row_major(&mut self, value: &Value) -> Value {
-        if value.kind.rank() < 2 {
-            return value.clone();
-        }
-        let layout = row_major_layouts([value.kind.rank()].into_iter());
-        let attributes = format!(
-            "call_target_name = \"LayoutConstraint\", operand_layouts = [{layout}], result_layouts = [{layout}]"
-        );
-        let operands = std::slice::from_ref(value);
-        self.operation("stablehlo.custom_call", operands, &attributes, [value.kind()]).remove(0)
-    }
-
     /// Writes the call of a kernel whose first `in_place` results are written over its operands.
     pub(crate) fn kernel_call(
         &mut self,

@@ -69,7 +69,18 @@ impl Writer {
         let Partitioner::Shardy { mesh, axes } = partitioner else {
             return self.transfer_under_gspmd(transfer, token);
         };
-        let operands = [transfer.operands, std::slice::from_ref(token)].concat();
+        // Otherwise what makes a tensor would be whole too, and gather its weights for that.
+        let mut operands = Vec::new();
+        for operand in transfer.operands {
+            let alone = std::slice::from_ref(operand);
+            operands.extend(self.operation(
+                "stablehlo.optimization_barrier",
+                alone,
+                "",
+                [operand.kind()],
+            ));
+        }
+        operands.push(token.clone());
         let results: Vec<_> =
             transfer.results.iter().map(Type::from).chain([Type::Token]).collect();
         let whole = |kind: Type| sharding_text(mesh, &vec![String::new(); kind.rank()]);

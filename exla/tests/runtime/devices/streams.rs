@@ -283,3 +283,19 @@ fn an_update_gives_all_replicas_its_input_and_their_loop_travels_in_a_dump() {
         Ok(())
     });
 }
+
+#[test]
+fn a_step_on_a_mesh_updates_its_accumulator_in_place() {
+    let write = |(row, table, ()): (Expr, Expr, ())| {
+        let table = table.shard(["", "x"]).dynamic_update_along(0, row.argmax(1).sum(0), row);
+        ((), table.shard(["", "x"]))
+    };
+    each_cpu_plugin(|client| {
+        let table = Typespec::of::<f32>([1000, 256]);
+        let step =
+            client.jit(write).mesh([("x", 2)]).step(Typespec::of::<f32>([1, 256]), &table, ())?;
+        let plan = step.executable(Hooks::new())?.memory_plan()?;
+        assert!(plan.scratch_bytes < table.byte_size() / 4, "{plan:?}");
+        Ok(())
+    });
+}
