@@ -41,7 +41,7 @@ fn a_save_removes_what_a_killed_one_left_and_spares_one_under_way() -> crate::co
     let folder = tempfile::tempdir()?;
     let under_way = exla::files::AtomicFile::create(folder.path().join("other"))?;
     std::fs::write(folder.path().join(".exla-partial-killed"), "half")?;
-    exla::files::save(folder.path().join("state.npz"), &Tensor::from(1))?;
+    exla::files::save(folder.path().join("state.npz"), Tensor::from(1))?;
     under_way.finish()?;
     let mut names =
         Vec::from_iter(folder.path().read_dir()?.flatten().map(|entry| entry.file_name()));

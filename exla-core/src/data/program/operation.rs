@@ -19,7 +19,7 @@ impl<'a> Operation<'a> {
         loop {
             match lexer.next().ok()? {
                 // Attributes and regions have colons of their own.
-                Mark(b'{') => drop(lexer.group(b'{', b'}').ok()?),
+                Mark(b'{') => _ = lexer.group(b'{', b'}').ok()?,
                 Mark(b':') => break,
                 Mark(b'}') | End => return None,
                 _ => {}
