@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::Result;
-use exla::{Client, Plugin};
-use exla_core::internal::methods::*;
+use exla::Client;
+use exla_core::internal::described_gpus;
 
 const FIGURES: &str = include_str!("h100.txtpb");
 const DEVICES: usize = 2;
@@ -15,8 +15,6 @@ pub struct Gpu {
 
 impl Gpu {
     pub fn new(plugin: &Path) -> Result<Self> {
-        // No two checks compile the same, and what stays cached only takes memory.
-        let builder = Client::builder(Plugin::load_to_compile(plugin)?).memory_cache(1);
-        Ok(Self { client: builder.build_for_described_gpus(FIGURES, DEVICES)? })
+        Ok(Self { client: described_gpus(plugin, FIGURES, DEVICES)? })
     }
 }

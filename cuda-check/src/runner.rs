@@ -4,7 +4,8 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, Write};
 use std::process::{Child, Command, Stdio};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 

@@ -17,9 +17,9 @@ pub use data::interface::{Delivery, Parameter, Signature};
 pub use data::program::Program;
 pub use data::{
     Arena, Argument, Arguments, BoxError, Buffer, CallError, Complex32, Complex64, Container,
-    Deferred, Dims, Donate, Element, ElementType, Error, F8E4M3Fn, F8E5M2, Lazy, QueuedInputs,
-    Refused, Result, Scalar, Sharding, Tensor, TensorView, TensorViewMut, Typespec, bf16,
-    container, f16, files, json, limits,
+    Deferred, Dims, Donate, Element, ElementType, Error, F8E4M3Fn, F8E5M2, Lazy, Platform,
+    QueuedInputs, Refused, Result, Scalar, Sharding, Tensor, TensorView, TensorViewMut, Typespec,
+    bf16, container, f16, files, json, limits,
 };
 pub use pjrt::{MemoryPlan, MemoryUsage, Plugin};
 pub use runtime::cache::{CacheUsage, CompileStats, DiskCache};

@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use exla_core::container::{Flat, Structure};
 use exla_core::internal::Origin;
-use exla_core::internal::methods::*;
 use exla_core::{Arguments, Container, Delivery, Parameter, Program, Result};
 use exla_hooks::Hooks;
 

@@ -1,10 +1,8 @@
 //! Traces the call of a kernel, with its definition.
 
-use exla_core::Kernel;
 use exla_core::container::Flat;
 use exla_core::internal::invalid;
-use exla_core::internal::methods::*;
-use exla_core::{Container, Result, Typespec};
+use exla_core::{Container, Kernel, Result, Typespec};
 
 use crate::Expr;
 use crate::graph::Op;

@@ -1,7 +1,7 @@
 //! The devices that a function is traced for.
 
-use exla_core::Result;
 use exla_core::internal::invalid;
+use exla_core::{Platform, Result};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Topology {
@@ -11,7 +11,7 @@ pub(crate) struct Topology {
     /// The name and the size of each axis of a grid of devices.
     pub mesh: Vec<(String, usize)>,
     /// Some operations have forms that are faster on the CPU, or that avoid its compiler's faults.
-    pub is_cpu: bool,
+    pub platform: Platform,
     pub uses_kernels: bool,
 }
 

@@ -7,12 +7,11 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
-use exla_core::internal::Origin;
-use exla_core::internal::invalid;
-use exla_core::internal::methods::*;
-use exla_core::{Error, Result, Typespec};
+use exla_core::internal::{Origin, check_limit, invalid};
+use exla_core::{Error, Platform, Result, Typespec};
 use exla_hooks::Hooks;
 use smallvec::SmallVec;
 
@@ -200,7 +199,7 @@ fn trace_region(
     let scope = NEXT_SCOPE.fetch_add(1, Relaxed);
     specs.iter().try_for_each(Typespec::validate)?;
     with(|trace| {
-        Error::check_limit("nested loops and branches", trace.scopes.len() as u64, NESTING)?;
+        check_limit("nested loops and branches", trace.scopes.len() as u64, NESTING)?;
         let graph = Graph {
             specs: specs.into(),
             parameters: (0..specs.len()).collect(),
@@ -225,9 +224,9 @@ fn trace_region(
     })
 }
 
-/// Whether the function is traced for the CPU.
-pub(crate) fn is_cpu() -> Result<bool> {
-    with(|trace| Ok(trace.topology.is_cpu))
+/// What the function is traced for.
+pub(crate) fn platform() -> Result<Platform> {
+    with(|trace| Ok(trace.topology.platform))
 }
 
 /// Adds a node with one result.

@@ -1,9 +1,8 @@
 //! Turns a Rust closure into a program, with no client and no plugin.
 
 use exla_core::container::Flat;
-use exla_core::internal::Origin;
-use exla_core::internal::methods::*;
-use exla_core::{Arguments, Container, Delivery, Program, Result};
+use exla_core::internal::{ArgumentParts, Origin};
+use exla_core::{Arguments, Container, Delivery, Platform, Program, Result};
 
 use crate::Expr;
 use crate::function::{Function, UnusedArguments, parameters_for};
@@ -34,7 +33,7 @@ impl Default for Tracer {
             replicas: 1,
             processes: 1,
             mesh: Vec::new(),
-            is_cpu: true,
+            platform: Platform::Cpu,
             uses_kernels: true,
         };
         Self { topology }
@@ -47,9 +46,9 @@ impl Tracer {
         Self::default()
     }
 
-    /// Leaves out the forms that only suit the CPU, as a GPU's client does.
-    pub fn for_accelerator(self) -> Self {
-        Self { topology: Topology { is_cpu: false, uses_kernels: false, ..self.topology } }
+    /// Chooses the forms of operations as a client of this platform does.
+    pub fn platform(self, platform: Platform) -> Self {
+        Self { topology: Topology { platform, ..self.topology } }
     }
 
     /// As [`Jit::replicas`](crate::Jit::replicas).

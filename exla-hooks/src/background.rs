@@ -1,6 +1,7 @@
 //! Background callbacks. Each device has one thread for them, and each run a bounded share of it.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, OnceLock};
 
 use exla_core::container::Flat;

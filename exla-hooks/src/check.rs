@@ -1,7 +1,6 @@
 //! Finds out whether XLA's optimizations change a program's results by more than rounding.
 
-use exla_core::internal::ArgumentData;
-use exla_core::internal::methods::*;
+use exla_core::internal::{ArgumentData, ArgumentParts, unoptimized};
 use exla_core::{
     Argument, Complex64, Delivery, ElementType, Error, Executable, Result, Scalar, Tensor,
 };
@@ -28,7 +27,7 @@ pub(crate) fn run_checked(
 ) -> Result<Vec<Tensor>> {
     let arguments = fetched(executable, arguments)?;
     let results = run_whole(executable, &arguments, hooks.clone())?;
-    let plain = run_whole(&executable.unoptimized()?, &arguments, hooks.only_host_calls())?;
+    let plain = run_whole(&unoptimized(executable)?, &arguments, hooks.only_host_calls())?;
 
     let tolerance = tolerance(executable);
     let floor = noise_floor(&arguments);

@@ -1,7 +1,9 @@
 //! Moves the tensors of one call to the host: its operands out of the program, and its results in.
 
-use exla_core::internal::methods::*;
-use exla_core::internal::{ArgumentList, CallFrame, Copier, invalid, run_callback};
+use exla_core::internal::{
+    ArgumentList, ArgumentParts, CallFrame, Copier, DeviceAccess, Execute, Storage, invalid,
+    run_callback,
+};
 use exla_core::{Error, Executable, Result, Tensor, TensorView, Typespec};
 
 /// What goes back into the program. A hook has none, and would pay for moving room for inline tensors.
@@ -43,7 +45,7 @@ impl<'a> Exchange<'a> {
 
     #[inline]
     pub fn write_results(&self, tensors: &[Tensor]) -> Result<()> {
-        self.copier.write(self.frame, tensors.iter().map(Tensor::storage))
+        self.copier.write(self.frame, tensors.iter().map(Storage::of))
     }
 
     /// Checks what a callback returned, and brings it to the host. `what` names the callback in errors.

@@ -1,8 +1,9 @@
 //! Carries out a program's collective operations between processes.
 
-use exla_core::internal::methods::*;
-use exla_core::internal::{Message, MessagePart, Storage, Transport, invalid};
-use exla_core::{ElementType, Error, Processes, Result, TensorView};
+use exla_core::internal::{
+    Message, MessagePart, Messaging, Storage, Transport, check_count, invalid,
+};
+use exla_core::{ElementType, Processes, Result, TensorView};
 
 /// A sum of more bytes travels alone, and is not copied into a pack.
 const WORTH_PACKING: usize = 1 << 20;
@@ -19,7 +20,7 @@ pub(crate) fn exchange(
     gathered: &[TensorView<'_>],
     results: &mut [&mut [u8]],
 ) -> Result<()> {
-    Error::check_count("results of a message", message.parts.len(), results.len())?;
+    check_count("results of a message", message.parts.len(), results.len())?;
     let (sum_parts, other_parts) = message.parts.split_at(message.sums());
     let (sums, others) = results.split_at_mut(sum_parts.len());
     let fingerprint = message.fingerprint.wrapping_add(run << 1);
@@ -98,7 +99,7 @@ fn gather(
     result: &mut [u8],
 ) -> Result<()> {
     let bytes = ours.bytes();
-    Error::check_count("bytes in the result of a gather", bytes.len() * count, result.len())?;
+    check_count("bytes in the result of a gather", bytes.len() * count, result.len())?;
     // A *line* runs from the axis inward. In the result, those of all processes take turns.
     let lines: usize = ours.spec().dims().iter().take(axis).product();
     if lines == 1 || bytes.is_empty() {

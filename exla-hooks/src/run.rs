@@ -1,10 +1,9 @@
 //! Running an executable, with or without callbacks.
 
 use exla_core::container::Flat;
-use exla_core::internal::methods::*;
 use exla_core::internal::{
-    Abort, ArgumentList, CallFrame, Handler, ResultList, RunFailure, RunJob, invalid, pending,
-    run_on_server,
+    Abort, ArgumentList, CallFrame, Execute, Handler, Prepare, ProgramInterface, ResultList,
+    RunFailure, RunJob, check_count, invalid, pending, run_on_server,
 };
 use exla_core::server::Job;
 use exla_core::{
@@ -74,7 +73,7 @@ pub trait Run<'a>: Runnable<'a> {
         let mut lists: Vec<_> =
             lists.into_iter().map(|arguments| Flat::of(&arguments).leaves).collect();
         self.with_parts(|executable, hooks| {
-            Error::check_count(LISTS, executable.devices().len(), lists.len())?;
+            check_count(LISTS, executable.devices().len(), lists.len())?;
             let mut results = run_lists(executable, &mut lists, hooks)?.into_iter();
             let each = executable.signature().results.len();
             Ok(executable.devices().iter().map(|_| results.by_ref().take(each).collect()).collect())
@@ -192,7 +191,7 @@ unsafe fn run_and_wait(
     hooks: Hooks<'_>,
 ) -> Result<ResultList, RunFailure> {
     if executable.program().replicas() > 1 {
-        Error::check_count(LISTS, executable.devices().len(), lists.len())?;
+        check_count(LISTS, executable.devices().len(), lists.len())?;
     }
     executable.prepare(lists)?;
     if hooks.is_empty() && !executable.program().calls_host() {

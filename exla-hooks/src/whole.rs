@@ -1,8 +1,7 @@
 //! Runs on whole tensors, which are split among the partitions and joined again on the host.
 
-use exla_core::internal::ArgumentList;
-use exla_core::internal::methods::*;
-use exla_core::{Argument, Buffer, Delivery, Error, Executable, Result, Sharding, Tensor};
+use exla_core::internal::{ArgumentList, ArgumentParts, check_count};
+use exla_core::{Argument, Buffer, Delivery, Executable, Result, Sharding, Tensor};
 
 use crate::Hooks;
 use crate::run::run_lists;
@@ -15,7 +14,7 @@ pub(crate) fn run_whole(
 ) -> Result<Vec<Tensor>> {
     let program = executable.program();
     let each = executable.signature().parameters.len();
-    Error::check_count("arguments", each * program.replicas(), arguments.len())?;
+    check_count("arguments", each * program.replicas(), arguments.len())?;
     let mut lists = Vec::new();
     for replica in 0..program.replicas() {
         lists.extend(split(executable, &arguments[replica * each..][..each])?);

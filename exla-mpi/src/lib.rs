@@ -12,7 +12,7 @@ mod transport;
 use std::fmt;
 use std::ops::Deref;
 
-use exla_core::internal::methods::*;
+use exla_core::internal::Messaging;
 use exla_core::{Processes, Result};
 /// The bindings that it uses, for a program that sends messages of its own. Those may travel beside
 /// exla's, so a program that starts MPI by itself asks for `Threading::Multiple`, as [`World::join`] does.

@@ -1,10 +1,10 @@
 //! Sums and gathers over MPI. An error of MPI's own ends all the processes, as is its default.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::Pod;
-use exla_core::internal::methods::*;
-use exla_core::internal::{Transport, invalid};
+use exla_core::internal::{Transport, check_limit, invalid};
 use exla_core::{ElementType, Error, Processes, Result};
 use mpi::Threading;
 use mpi::collective::SystemOperation;
@@ -82,7 +82,7 @@ impl Transport for Mpi {
 
     fn gather(&mut self, ours: &[u8], all: &mut [u8]) -> Result<()> {
         let what = "bytes that are gathered from all processes";
-        Error::check_limit(what, all.len() as u64, MOST_ELEMENTS as u64)?;
+        check_limit(what, all.len() as u64, MOST_ELEMENTS as u64)?;
         self.communicator.all_gather_into(ours, all);
         Ok(())
     }

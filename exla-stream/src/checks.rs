@@ -3,9 +3,8 @@
 use std::ops::Range;
 
 use exla_core::container::{Flat, Structure};
-use exla_core::internal::methods::*;
-use exla_core::internal::{ArgumentData, ArgumentList, invalid};
-use exla_core::{Argument, Delivery, Device, Error, Executable, Parameter, Result, Sharding};
+use exla_core::internal::{ArgumentData, ArgumentList, ArgumentParts, Prepare, invalid};
+use exla_core::{Argument, Delivery, Device, Error, Executable, Parameter, Result};
 
 use crate::port::Port;
 
@@ -48,29 +47,15 @@ pub(crate) fn place(
     structure: Option<&Structure>,
     flat: Flat<Argument>,
 ) -> Result<ArgumentList> {
-    place_divided(device, &[], noun, parameters, structure, flat)
-}
-
-/// Like [`place`], on the devices from this one on, if there is a sharding for each leaf.
-fn place_divided(
-    device: &Device,
-    shardings: &[Sharding],
-    noun: &str,
-    parameters: &[Parameter],
-    structure: Option<&Structure>,
-    flat: Flat<Argument>,
-) -> Result<ArgumentList> {
     check(noun, parameters, structure, &flat)?;
     let mut placed = ArgumentList::new();
     for (index, (parameter, leaf)) in parameters.iter().zip(flat.leaves).enumerate() {
-        let what = || parameter.describe(noun, index);
         placed.push(match leaf.data() {
             // An update may still use it.
             _ if parameter.delivery == Delivery::Unused => leaf.with_donation(false),
-            _ if !shardings.is_empty() => device.divide(&leaf, &shardings[index], &what)?.into(),
             ArgumentData::Device(buffer) if buffer.is_on(device) => buffer.clone().into(),
             ArgumentData::Device(buffer) => buffer.copy_to(device)?.into(),
-            _ => device.upload(&leaf.fetch(&what)?)?.into(),
+            _ => device.upload(&leaf.fetch(&|| parameter.describe(noun, index))?)?.into(),
         });
     }
     Ok(placed)
@@ -104,10 +89,17 @@ fn place_for(
     flat: Flat<Argument>,
 ) -> Result<ArgumentList> {
     let parameters = &executable.signature().parameters[positions.clone()];
-    let mut shardings = Vec::new();
-    if executable.devices().len() > 1 {
-        flat.leaves.iter().try_for_each(|leaf| executable.check_copies(leaf))?;
-        shardings.extend(positions.map(|index| executable.spread_sharding(index)));
+    if let [device] = executable.devices() {
+        return place(device, noun, parameters, structure, flat);
     }
-    place_divided(executable.device(), &shardings, noun, parameters, structure, flat)
+    check(noun, parameters, structure, &flat)?;
+    let mut placed = ArgumentList::new();
+    for (index, (parameter, leaf)) in parameters.iter().zip(flat.leaves).enumerate() {
+        let what = || parameter.describe(noun, index);
+        placed.push(match parameter.delivery {
+            Delivery::Unused => leaf.with_donation(false),
+            _ => executable.divide(positions.start + index, &leaf, &what)?.into(),
+        });
+    }
+    Ok(placed)
 }

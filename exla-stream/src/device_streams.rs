@@ -5,11 +5,11 @@
 //! the sender does not come, a second thread soon starts it.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use exla_core::internal::methods::*;
-use exla_core::internal::{PerDevice, Signal, Spinner, Task, Worker, run_callback};
+use exla_core::internal::{DeviceAccess, PerDevice, Signal, Spinner, Task, Worker, run_callback};
 use exla_core::{Device, Error, Result};
 use parking_lot::Mutex;
 

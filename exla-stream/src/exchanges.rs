@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use exla_core::internal::{Spinner, current_core};
-use exla_core::{Container, Result, Tensor};
+use exla_core::{Container, Platform, Result, Tensor};
 
 use crate::Receiver;
 use crate::device_streams::Start;
@@ -31,7 +31,9 @@ impl Exchanges {
     pub fn of(owner: &Owner) -> Option<Self> {
         match &owner.home {
             Home::Alone(resident)
-                if !resident.always_stays && resident.team.is_none() && owner.device.is_cpu() =>
+                if !resident.always_stays
+                    && resident.team.is_none()
+                    && owner.device.platform() == Platform::Cpu =>
             {
                 Some(Self { resident: resident.clone(), pace: Pace::new(), under_way: None })
             }

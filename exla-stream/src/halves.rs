@@ -7,9 +7,12 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use exla_core::container::Flat;
-use exla_core::internal::methods::*;
-use exla_core::internal::{ArgumentData, Spinner, ensure_may_wait, unblock};
-use exla_core::{Arguments, Buffer, Container, Delivery, Error, Refused, Result, Tensor, block_on};
+use exla_core::internal::{
+    ArgumentData, ArgumentParts, Spinner, Storage, check_range, ensure_may_wait, unblock,
+};
+use exla_core::{
+    Arguments, Buffer, Container, Delivery, Error, Platform, Refused, Result, Tensor, block_on,
+};
 
 use crate::checks::check;
 use crate::device_streams::Start;
@@ -112,7 +115,7 @@ impl<A: Container<Buffer>> Sender<A> {
         let Flat { leaves, structure, .. } = self.half.stream.accumulator().await?;
         let bytes: usize = leaves.iter().map(|leaf| leaf.spec().byte_size()).sum();
         let copy = move || leaves.iter().map(Buffer::to_host).collect::<Result<Vec<_>>>();
-        let is_quick = self.half.stream.device.is_cpu() && bytes <= SMALL;
+        let is_quick = self.half.stream.device.platform() == Platform::Cpu && bytes <= SMALL;
         structure.rebuild(if is_quick { copy()? } else { unblock(copy).await? })
     }
 
@@ -195,12 +198,12 @@ impl<A: Container<Buffer>> Sender<A> {
             for (index, (leaf, parameter)) in
                 flat.leaves.iter().zip(&stream.signature.inputs).enumerate()
             {
-                parameter.check_range(leaf, &|| parameter.describe("input", index))?;
+                check_range(parameter, leaf, &|| parameter.describe("input", index))?;
                 match leaf.data() {
                     _ if parameter.delivery == Delivery::Unused => {}
-                    ArgumentData::Host(tensor) => packet.push(tensor.storage().clone()),
+                    ArgumentData::Host(tensor) => packet.push(Storage::of(tensor).clone()),
                     _ => packet.push(
-                        leaf.fetch(&|| parameter.describe("input", index))?.storage().clone(),
+                        Storage::of(&leaf.fetch(&|| parameter.describe("input", index))?).clone(),
                     ),
                 }
             }
@@ -252,8 +255,7 @@ impl<O: Container<Tensor>> Receiver<O> {
         let ended = stream.ended.load(SeqCst);
         let output = self.drain.pop(|packet| {
             let tensors = stream.signature.outputs.iter().zip(packet).map(|(spec, storage)| {
-                Tensor::from_storage(spec.clone(), storage.clone())
-                    .expect("the copier has checked the size")
+                storage.clone().into_tensor(spec.clone()).expect("the copier has checked the size")
             });
             stream.structures.output.rebuild(tensors)
         });

@@ -4,8 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use exla_core::container::Flat;
-use exla_core::internal::methods::*;
-use exla_core::internal::{ensure_may_wait, invalid};
+use exla_core::internal::{DeviceAccess, ensure_may_wait, invalid};
 use exla_core::{Argument, Arguments, Buffer, Result};
 
 use crate::Update;

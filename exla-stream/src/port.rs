@@ -1,12 +1,14 @@
 //! What a stream's owner shares with the loop that steps it, whether that is its own or a pool's.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use exla_core::container::Flat;
-use exla_core::internal::methods::*;
-use exla_core::internal::{Signal, Spinner, in_callback, invalid};
+use exla_core::internal::{
+    DeviceAccess, ProgramInterface, Signal, Spinner, in_callback, invalid, stream_failed,
+};
 use exla_core::{Buffer, Delivery, Device, Error, Program, Result, Tensor, Typespec};
 use exla_hooks::internal::Router;
 
@@ -101,7 +103,7 @@ impl Port {
             let leftovers = leftovers();
             let signature = self.signature.clone();
             let structure = self.structures.input.clone().unwrap_or_default();
-            Error::stream_failed(cause, accumulator, move || {
+            stream_failed(cause, accumulator, move || {
                 let unpack = |packet| Ok(Flat::new(signature.unpack(packet)?, structure.clone()));
                 leftovers.inputs().into_iter().map(unpack).collect()
             })
@@ -135,7 +137,7 @@ impl StreamSignature {
         for input in &self.inputs {
             let sent = if input.delivery == Delivery::Unused { None } else { packet.next() };
             leaves.push(match sent {
-                Some(storage) => Tensor::from_storage(input.spec.clone(), storage)?,
+                Some(storage) => storage.into_tensor(input.spec.clone())?,
                 None => Tensor::zeros(input.spec.clone())?,
             });
         }

@@ -3,14 +3,14 @@
 //! The owner may touch the accumulator only while the stream is not scheduled.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use crossbeam::atomic::AtomicCell;
 use crossbeam::utils::CachePadded;
 use exla_core::container::Flat;
-use exla_core::internal::methods::*;
-use exla_core::internal::{ArgumentList, Spinner};
+use exla_core::internal::{ArgumentList, Execute, ProgramInterface, Spinner};
 use exla_core::{Argument, Buffer, Error, Executable, Result};
 use exla_hooks::internal::{HooksInternals, OnFailure, Router};
 use parking_lot::Mutex;

@@ -3,7 +3,8 @@
 //! A stream is *scheduled* from the moment it is queued until a turn has ended with no input waiting.
 
 use exla_core::internal::Signal;
-use exla_core::internal::primitives::atomic::{AtomicBool, Ordering::SeqCst, fence};
+use exla_core::internal::primitives::atomic::Ordering::SeqCst;
+use exla_core::internal::primitives::atomic::{AtomicBool, fence};
 
 #[derive(Default)]
 pub(crate) struct Schedule(AtomicBool);

@@ -2,8 +2,7 @@
 
 use std::sync::LazyLock;
 
-use exla_core::internal::methods::*;
-use exla_core::internal::{FlagTable, Site, Storage};
+use exla_core::internal::{FlagTable, ProgramInterface, Site, Storage};
 use exla_core::{Error, Parameter, Program, Result, Typespec};
 use serde::{Deserialize, Serialize};
 

@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use exla_core::internal::methods::*;
 use exla_core::{Arguments, Buffer, Container, Error, Refused, Result, Tensor, block_on};
 
 use crate::Update;

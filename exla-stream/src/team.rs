@@ -3,10 +3,10 @@
 //! The last device to ask decides, while the others wait. So a step has ended everywhere before its
 //! output is given out, and a hook that fails on one device stops all at the same step.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 
-use exla_core::internal::methods::*;
 use exla_core::internal::{Signal, Spinner, invalid};
 use exla_core::{Error, Executable, Result};
 

@@ -3,8 +3,10 @@
 use std::ops::Range;
 
 use exla_core::container::{Flat, Structure};
-use exla_core::internal::methods::*;
-use exla_core::internal::{ArgumentList, ResultList, RunFailure, invalid};
+use exla_core::internal::{
+    ArgumentList, ArgumentParts, Execute, Prepare, ProgramInterface, ResultList, RunFailure,
+    invalid,
+};
 use exla_core::{Argument, Buffer, Container, Device, Executable, Parameter, Result, Tensor};
 use exla_hooks::internal::{HooksInternals, Router, RunHandler, Runnable};
 use exla_hooks::{Call, Hooks};

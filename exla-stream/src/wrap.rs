@@ -21,12 +21,12 @@
 //! The `if` and the step become one CUDA graph, so the GPU itself decides. XLA still reads the
 //! condition, but after the output has left.
 
-use exla_core::internal::methods::*;
 use exla_core::internal::{
-    MainFunction, Partitioner, Transfer, Type, Value, Values, Writer, dictionary, list,
+    MainFunction, Partitioner, ProgramInterface, Transfer, Type, Value, Values, Writer,
+    check_limit, dictionary, list,
 };
 use exla_core::{
-    Client, Delivery, Error, Executable, Parameter, Program, Result, Signature, Typespec,
+    Client, Delivery, Error, Executable, Parameter, Platform, Program, Result, Signature, Typespec,
 };
 
 use crate::gate::Gate;
@@ -52,7 +52,7 @@ pub fn compile_loop(
     // No CUDA graph holds a call to the host or a collective operation. Outside one, XLA would wait
     // for the gate as it does for a condition.
     let is_alone = step.replicas() == 1 && step.partitions() == 1 && !step.calls_host();
-    let is_gated = is_alone && client.device().copier().has_driver();
+    let is_gated = is_alone && client.platform() == Platform::Cuda;
     if is_gated {
         // XLA counts the whole `if` as one operation, and by default makes no graph of so few.
         client = client.with_xla_option("xla_gpu_graph_min_graph_size", 2);
@@ -66,7 +66,7 @@ fn wrap(step: &Program, inputs: usize, outputs: usize, is_gated: bool) -> Result
         return Err(Error::Program("a step must be StableHLO text in its usual form, not bytecode or the generic form; in JAX, save `exported.mlir_module()`".into()));
     };
     let devices = step.replicas().saturating_mul(step.partitions());
-    Error::check_limit("devices of a stream", devices as u64, MOST_DEVICES)?;
+    check_limit("devices of a stream", devices as u64, MOST_DEVICES)?;
     let mut roles = Roles::new(signature, main, inputs, outputs).map_err(Error::Program)?;
     roles.partitioner = step.partitioner()?;
 
@@ -84,7 +84,9 @@ fn wrap(step: &Program, inputs: usize, outputs: usize, is_gated: bool) -> Result
 
     let results = roles.state.iter().map(|parameter| parameter.spec.clone()).collect();
     let signature = Signature::new([roles.state, roles.constants].concat(), results);
-    Program::from_text(&looped)?.with_replicas(step.replicas()).with_interface(signature, table)
+    Program::from_text(&looped)?
+        .with_replicas(step.replicas())
+        .with_interface(Some(signature), table)
 }
 
 /// The step's arguments and results, by the part that they play. Its results end with the next state.

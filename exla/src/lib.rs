@@ -54,9 +54,9 @@ pub use exla_core::{
     Arena, Argument, Arguments, BoxError, Buffer, CacheUsage, CallError, Client, ClientBuilder,
     CompileStats, Complex32, Complex64, Container, Deferred, Delivery, Device, Dims, DiskCache,
     Donate, DumpInfo, Element, ElementType, Error, Executable, F8E4M3Fn, F8E5M2, Lazy, MemoryPlan,
-    MemoryUsage, Parameter, Pending, Pinned, Plugin, Processes, Program, QueuedInputs, Refused,
-    Result, Scalar, Server, Sharding, Signature, Target, Tensor, TensorView, TensorViewMut,
-    Typespec, bf16, block_on, container, f16, files, json, limits, server,
+    MemoryUsage, Parameter, Pending, Pinned, Platform, Plugin, Processes, Program, QueuedInputs,
+    Refused, Result, Scalar, Server, Sharding, Signature, Target, Tensor, TensorView,
+    TensorViewMut, Typespec, bf16, block_on, container, f16, files, json, limits, server,
 };
 pub use exla_defn::{
     Along, Axes, Axis, Expr, INFER, Jit, JitCall, KeepDims, LazyTransfers, Lowered, Operand,

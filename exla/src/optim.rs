@@ -24,7 +24,6 @@
 //! # Ok::<(), exla::Error>(())
 //! ```
 
-use exla_core::internal::methods::*;
 use exla_defn::internal::widened;
 
 use crate::container::Flat;

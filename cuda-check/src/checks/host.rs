@@ -2,6 +2,7 @@
 //! pass them in another order.
 
 use anyhow::{Result, ensure};
+use exla::Platform;
 use exla::prelude::*;
 
 use super::{Check, compiled, compiled_text, f32s};
@@ -29,7 +30,7 @@ fn traced<In: Container<Expr>, Out: Container<Expr>>(
     function: impl FnOnce(In) -> Out,
     arguments: impl Arguments<With<Expr> = In>,
 ) -> Result<Compiled> {
-    let program = tracer.for_accelerator().trace(function, arguments)?;
+    let program = tracer.platform(Platform::Cuda).trace(function, arguments)?;
     compiled(client, |client| client.compile(&program))
 }
 

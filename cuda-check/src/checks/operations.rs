@@ -1,9 +1,8 @@
 //! Compiles each use in the catalogue, and its gradient, in every element type that tracing accepts.
 
 use anyhow::{Result, ensure};
-use exla::Tracer;
 use exla::prelude::*;
-use exla_core::internal::methods::ElementTypeInternals;
+use exla::{Platform, Tracer};
 
 use super::catalogue::{N, ON_ONE_DEVICE, ON_TWO_REPLICAS, Operands, Use};
 use super::{Check, Report};
@@ -115,6 +114,6 @@ impl Setting {
         let all = |[x, y, at, i, key]: [Expr; 5]| -> Vec<_> {
             uses.iter().flat_map(|&one| (self.form)(one, Operands { x, y, at, i, key })).collect()
         };
-        Tracer::new().for_accelerator().replicas(self.replicas).trace(all, specs)
+        Tracer::new().platform(Platform::Cuda).replicas(self.replicas).trace(all, specs)
     }
 }

@@ -5,7 +5,6 @@ use std::os::unix::fs::PermissionsExt;
 use anyhow::{Result, ensure};
 use exla::prelude::*;
 use exla::{Precision, Product};
-use exla_core::internal::methods::*;
 
 use super::{Check, compiled, compiled_text, expect_failure, f32s};
 use crate::compiled::Compiled;
@@ -225,5 +224,5 @@ fn toolkit(client: &Client) -> Result<()> {
 fn unoptimized(client: &Client) -> Result<()> {
     let layer = |[x, y]: [Expr; 2]| fori_loop(3, x, |_, x| x.matmul(y).softmax(1)).sort(0);
     let executable = client.jit(layer).lower([f32s([8, 8]), f32s([8, 8])])?.compile()?;
-    Ok(executable.unoptimized().map(drop)?)
+    Ok(exla_core::internal::unoptimized(&executable).map(drop)?)
 }

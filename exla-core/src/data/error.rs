@@ -184,25 +184,27 @@ impl Error {
     pub(crate) fn host_is_full(bytes: usize) -> Self {
         Self::OutOfMemory(format!("cannot allocate {bytes} bytes on the host"))
     }
-
-    #[inline]
-    pub(crate) fn check_limit(what: &'static str, found: u64, limit: u64) -> Result<()> {
-        if found > limit { Err(Self::Limit { what, found, limit }) } else { Ok(()) }
-    }
-
-    #[inline]
-    pub(crate) fn check_count(what: &str, expected: usize, found: usize) -> Result<()> {
-        if expected == found {
-            Ok(())
-        } else {
-            Err(Self::Count { what: what.into(), expected, found })
-        }
-    }
 }
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         Self::Io(Arc::new(error))
+    }
+}
+
+/// An [`Error::Limit`], if the limit is passed.
+#[inline]
+pub fn check_limit(what: &'static str, found: u64, limit: u64) -> Result<()> {
+    if found > limit { Err(Error::Limit { what, found, limit }) } else { Ok(()) }
+}
+
+/// An [`Error::Count`], unless the numbers are equal.
+#[inline]
+pub fn check_count(what: &str, expected: usize, found: usize) -> Result<()> {
+    if expected == found {
+        Ok(())
+    } else {
+        Err(Error::Count { what: what.into(), expected, found })
     }
 }
 
@@ -216,7 +218,8 @@ pub struct Refused<T> {
 }
 
 impl<T> Refused<T> {
-    pub(crate) fn new(value: T, error: Error) -> Self {
+    /// Hands a value back with an error.
+    pub fn new(value: T, error: Error) -> Self {
         Self { value, error }
     }
 }
@@ -272,7 +275,7 @@ pub struct CallError<A> {
 }
 
 impl<A: Container<Argument>> CallError<A> {
-    pub(crate) fn new(failure: RunFailure, arguments: Flat<Argument>) -> Self {
+    pub fn new(failure: RunFailure, arguments: Flat<Argument>) -> Self {
         let arguments = if failure.started { None } else { arguments.rebuild().ok() };
         Self { error: failure.error, arguments }
     }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::container::Flat;
 use crate::data::message::Message;
-use crate::data::{Argument, Error, Result, Scalar, Typespec, invalid, limits};
+use crate::data::{Argument, Result, Scalar, Typespec, check_limit, invalid, limits};
+use crate::internal::ArgumentParts;
 
 /// The host call with which a loop inside a pooled step asks whether a row's stream goes on.
 pub const IS_ALIVE: &str = "exla: is this stream alive?";
@@ -89,7 +90,8 @@ pub struct HookSite {
 }
 
 impl Signature {
-    pub(crate) fn new(parameters: Vec<Parameter>, results: Vec<Typespec>) -> Self {
+    /// A signature from its parts.
+    pub fn new(parameters: Vec<Parameter>, results: Vec<Typespec>) -> Self {
         Self { parameters, results }
     }
 
@@ -107,26 +109,9 @@ impl Signature {
 }
 
 impl Parameter {
-    pub(crate) fn new(name: Option<String>, spec: Typespec) -> Self {
+    /// An operand that cannot be donated.
+    pub fn new(name: Option<String>, spec: Typespec) -> Self {
         Self { name, spec, donatable: false, delivery: Delivery::Operand, range: None }
-    }
-
-    /// Refuses a value that holds an integer outside its range, which may mean to fetch it.
-    #[inline]
-    pub(crate) fn check_range(&self, value: &Argument, what: &dyn Fn() -> String) -> Result<()> {
-        let Some(range) = &self.range else { return Ok(()) };
-        let allowed = i128::from(range.start)..range.end.into();
-        for (position, element) in value.fetch(what)?.scalars().enumerate() {
-            if matches!(element, Scalar::Int(integer) if !allowed.contains(&integer)) {
-                invalid!(
-                    "{} holds {element} at position {position}, but must be from {} to {}",
-                    what(),
-                    range.start,
-                    range.end - 1
-                );
-            }
-        }
-        Ok(())
     }
 
     /// How errors refer to the parameter, such as `argument 2 (w['bias'])` for the noun `argument`.
@@ -136,6 +121,28 @@ impl Parameter {
             None => format!("{noun} {index}"),
         }
     }
+}
+
+/// Refuses a value that holds an integer outside its range, which may mean to fetch it.
+#[inline]
+pub fn check_range(
+    parameter: &Parameter,
+    value: &Argument,
+    what: &dyn Fn() -> String,
+) -> Result<()> {
+    let Some(range) = &parameter.range else { return Ok(()) };
+    let allowed = i128::from(range.start)..range.end.into();
+    for (position, element) in value.fetch(what)?.scalars().enumerate() {
+        if matches!(element, Scalar::Int(integer) if !allowed.contains(&integer)) {
+            invalid!(
+                "{} holds {element} at position {position}, but must be from {} to {}",
+                what(),
+                range.start,
+                range.end - 1
+            );
+        }
+    }
+    Ok(())
 }
 
 impl FlagTable {
@@ -170,7 +177,7 @@ impl FlagTable {
 
     pub(crate) fn check_length(sites: usize) -> Result<()> {
         let limit = limits::TRANSFER_SITES as u64;
-        Error::check_limit("transfer sites in a program", sites as u64, limit)
+        check_limit("transfer sites in a program", sites as u64, limit)
     }
 
     /// The sites, from flag 1 on.

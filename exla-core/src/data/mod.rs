@@ -10,6 +10,7 @@ pub(crate) mod interface;
 pub mod json;
 pub mod limits;
 pub(crate) mod message;
+mod platform;
 pub(crate) mod program;
 mod queued;
 pub(crate) mod repair;
@@ -18,10 +19,13 @@ mod value;
 pub(crate) mod writer;
 
 pub use container::{Argument, Arguments, Container, Deferred, Donate, Lazy};
-pub use error::{BoxError, CallError, Error, Refused, Result, RunFailure};
+pub use error::{
+    BoxError, CallError, Error, Refused, Result, RunFailure, check_count, check_limit,
+};
 pub use half::{bf16, f16};
 pub use num_complex::{Complex32, Complex64};
-pub use queued::QueuedInputs;
+pub use platform::Platform;
+pub use queued::{QueuedInputs, stream_failed};
 pub use sharding::Sharding;
 pub(crate) use value::DeviceMemory;
 pub use value::{

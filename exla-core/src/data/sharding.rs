@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::{Dims, Error, Result, Tensor, Typespec, invalid};
+use crate::data::{Dims, Result, Tensor, Typespec, check_count, invalid};
 
 const MOST_PARTITIONS: usize = 1 << 16;
 
@@ -94,7 +94,7 @@ impl Sharding {
 
     /// Puts the blocks of all partitions together.
     pub fn join(&self, shards: &[Tensor]) -> Result<Tensor> {
-        Error::check_count("shards", self.origins.len(), shards.len())?;
+        check_count("shards", self.origins.len(), shards.len())?;
         Tensor::filled(self.whole.clone(), |tensor| {
             for (partition, (origin, block)) in self.origins.iter().zip(shards).enumerate() {
                 self.shard.expect(block.spec(), || format!("shard {partition}"))?;
@@ -107,7 +107,7 @@ impl Sharding {
     }
 
     /// Whether both give each partition the same block, whatever the axes are called.
-    pub(crate) fn is_like(&self, other: &Self) -> bool {
+    pub fn is_like(&self, other: &Self) -> bool {
         self.shard.dims() == other.shard.dims() && self.origins == other.origins
     }
 

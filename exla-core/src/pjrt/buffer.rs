@@ -4,7 +4,7 @@ use pjrt_sys as sys;
 use smallvec::SmallVec;
 
 use super::{Plugin, RawClient, slice};
-use crate::data::{Result, Storage, Tensor};
+use crate::data::{Platform, Result, Storage, Tensor};
 
 pub(crate) struct RawBuffer {
     plugin: Plugin,
@@ -36,15 +36,15 @@ impl RawBuffer {
     pub fn upload(client: &RawClient, device: usize, tensor: &Tensor, lend: bool) -> Result<Self> {
         let plugin = client.plugin;
         let spec = tensor.spec();
-        let lent =
-            (lend && tensor.storage().is_shared()).then(|| Box::new(tensor.storage().clone()));
+        let lent = (lend && Storage::of(tensor).is_shared())
+            .then(|| Box::new(Storage::of(tensor).clone()));
         let arguments = sys::PJRT_Client_BufferFromHostBuffer_Args {
             client: client.handle()?,
             data: tensor.bytes().as_ptr().cast(),
             type_: spec.element().pjrt(),
             dims: spec.dims().as_ptr().cast(),
             num_dims: spec.rank(),
-            host_buffer_semantics: match (&lent, client.is_cpu) {
+            host_buffer_semantics: match (&lent, client.platform == Platform::Cpu) {
                 (None, _) => sys::PJRT_HostBufferSemantics_kImmutableOnlyDuringCall,
                 (Some(_), true) => sys::PJRT_HostBufferSemantics_kImmutableZeroCopy,
                 (Some(_), false) => sys::PJRT_HostBufferSemantics_kImmutableUntilTransferCompletes,

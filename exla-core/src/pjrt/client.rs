@@ -8,15 +8,16 @@ use pjrt_sys as sys;
 use super::exit::OpenClient;
 use super::fork::Process;
 use super::{Plugin, cores, slice, text};
-use crate::data::{Error, Result};
+use crate::data::{Error, Platform, Result};
 
 const OPERATION: &str = "start a client";
 
 pub(crate) struct RawClient {
     pub plugin: Plugin,
-    pub platform: String,
+    pub platform: Platform,
+    /// What the plugin calls it.
+    pub platform_name: String,
     pub platform_version: String,
-    pub is_cpu: bool,
     pub devices: Vec<RawDevice>,
     /// Exactly one of these two is not null.
     handle: *mut sys::PJRT_Client,
@@ -81,9 +82,9 @@ impl RawClient {
         // Made before the questions, so that a failure among them destroys the client.
         let mut client = Self {
             plugin,
-            platform: String::new(),
+            platform: Platform::Other,
+            platform_name: String::new(),
             platform_version: String::new(),
-            is_cpu: false,
             devices: Vec::new(),
             handle: created?.client,
             topology: null_mut(),
@@ -120,20 +121,15 @@ impl RawClient {
         };
         Ok(Self {
             plugin,
-            platform: "cuda".into(),
+            platform: Platform::Cuda,
+            platform_name: Platform::Cuda.to_string(),
             platform_version: "without a device".into(),
-            is_cpu: false,
             devices: (0..count).map(device).collect(),
             handle: null_mut(),
             topology: created.topology,
             process: Process::current(),
             open: Some(open),
         })
-    }
-
-    #[inline]
-    pub fn is_cuda(&self) -> bool {
-        self.platform == "cuda"
     }
 
     /// Fails if its devices are only described.
@@ -169,7 +165,7 @@ impl RawClient {
         // SAFETY: the client is live, and owns the texts and the list, which are copied at once.
         unsafe {
             let name = self.plugin.call(OPERATION, name)?;
-            self.platform = text(name.platform_name, name.platform_name_size).to_lowercase();
+            self.platform_name = text(name.platform_name, name.platform_name_size).to_lowercase();
             let version = self.plugin.call(OPERATION, version)?;
             self.platform_version = text(version.platform_version, version.platform_version_size);
             let devices = self.plugin.call(OPERATION, devices)?;
@@ -177,7 +173,7 @@ impl RawClient {
                 self.devices.push(RawDevice::describe(self.plugin, device)?);
             }
         }
-        self.is_cpu = self.platform == "cpu";
+        self.platform = Platform::named(&self.platform_name);
         Ok(())
     }
 }

@@ -2,7 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::data::{Error, Result};
+use pjrt_sys as sys;
+
+use super::{slice, text};
+use crate::data::{Error, Platform, Result};
 
 /// Where the plugin is within JAX's wheel.
 pub(crate) const LIBRARY: &str = "jax_plugins/xla_cuda13/xla_cuda_plugin.so";
@@ -18,9 +21,17 @@ const NVIDIA_LIBRARIES: [(&str, &str); 5] = [
     ("cudnn", "libcudnn.so.9"),
 ];
 
-pub(super) fn is_plugin(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    name.contains("cuda") || name.contains("gpu")
+/// XLA's GPU plugins have an extension of their own, and those for CUDA give its version.
+pub(super) fn reported_platform(api: &sys::Api) -> Option<Platform> {
+    api.extension(sys::PJRT_Extension_Type_Gpu_Custom_Call, 0)?;
+    // SAFETY: the call has no inputs. Its list and the names in it live as long as the plugin.
+    let is_cuda = unsafe {
+        api.call(sys::PJRT_Plugin_Attributes_Args::default()).is_ok_and(|answer| {
+            let attributes = slice(answer.attributes, answer.num_attributes);
+            attributes.iter().any(|it| text(it.name, it.name_size) == "cuda_version")
+        })
+    };
+    Some(if is_cuda { Platform::Cuda } else { Platform::Other })
 }
 
 /// Where pip puts NVIDIA's wheels, if this is the plugin of JAX's wheel.
@@ -36,10 +47,6 @@ pub(crate) fn check_driver() -> Result<()> {
 
 /// Loads the driver and, for the CUDA 13 wheel, the libraries beside it or on the system.
 pub(super) fn load_libraries(plugin: &Path) -> Result<()> {
-    // OpenXLA calls its ROCm build "gpu" too, and either build says itself that it finds no GPU.
-    if !plugin.file_name().unwrap_or_default().to_string_lossy().contains("cuda") {
-        return Ok(());
-    }
     let mut absent = Vec::new();
     if !open(Path::new(DRIVER)) {
         absent.push(NO_DRIVER.to_owned());

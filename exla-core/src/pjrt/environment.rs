@@ -3,7 +3,8 @@
 
 use std::ffi::{CString, c_char};
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::SeqCst;
 
 use parking_lot::Mutex;
 

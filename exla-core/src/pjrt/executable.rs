@@ -4,7 +4,7 @@ use pjrt_sys as sys;
 
 use super::client::only_compiles;
 use super::{Plugin, RawClient, slice};
-use crate::data::{Dims, ElementType, Error, Result, Typespec};
+use crate::data::{Dims, ElementType, Error, Result, Typespec, check_count};
 
 pub(crate) const ONLY_TENSORS: &str =
     "`@main` takes or returns a token, a tuple, or an element type that is not supported";
@@ -253,7 +253,7 @@ unsafe fn results_of(
         (count, slice(types.output_types, types.num_output_types), ranks, sizes)
     };
     // `Execute` writes this many pointers, whatever we believe.
-    Error::check_count("result types", count, types.len().min(ranks.len()))?;
+    check_count("result types", count, types.len().min(ranks.len()))?;
 
     let mut sizes = sizes.iter().map(|&size| size as usize);
     let mut results = Vec::new();

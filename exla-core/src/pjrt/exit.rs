@@ -9,7 +9,8 @@
 //!   They are never registered.
 
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 use super::imports;
 use crate::data::{Result, invalid};

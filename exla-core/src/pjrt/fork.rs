@@ -2,7 +2,8 @@
 //! comes along, so whatever needs one of the plugin's would wait for ever.
 
 use std::sync::Once;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 static FORKS: AtomicUsize = AtomicUsize::new(0);
 

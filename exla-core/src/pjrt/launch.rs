@@ -1,7 +1,8 @@
 //! Starts an executable on its devices, and waits for it.
 
 use std::ptr;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use pjrt_sys as sys;
 use smallvec::{SmallVec, smallvec};

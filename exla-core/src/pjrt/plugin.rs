@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use super::exit::{self, OpenClient};
 use super::toolkit::Toolkit;
 use super::{cuda, environment};
-use crate::data::{Error, Result};
+use crate::data::{Error, Platform, Result};
 
 /// A loaded PJRT plugin. It stays loaded until the process ends.
 #[derive(Clone, Copy)]
@@ -23,6 +23,7 @@ struct PluginState {
     api: sys::Api,
     path: PathBuf,
     fingerprint: String,
+    gpu_platform: Option<Platform>,
     registration: OnceLock<Result<()>>,
     toolkit: OnceLock<Toolkit>,
     first_client: Once,
@@ -47,9 +48,6 @@ impl Plugin {
         // The loader would search its own folders for a bare file name.
         let path = std::path::absolute(path).map_err(|error| failure(error.to_string()))?;
         let fingerprint = fingerprint(&path).map_err(|error| failure(error.to_string()))?;
-        if cuda::is_plugin(&path) {
-            prepare_cuda(&path)?;
-        }
         let mut loaded = LOADED.lock();
         // SAFETY: the caller chose this file as a plugin, as one chooses a library to link with.
         let api = environment::load_quietly(|| unsafe { sys::Api::load(&path) })
@@ -63,6 +61,10 @@ impl Plugin {
                 "its function table (PJRT {version}) is too short to run programs"
             )));
         }
+        let gpu_platform = cuda::reported_platform(&api);
+        if gpu_platform == Some(Platform::Cuda) {
+            prepare_cuda(&path)?;
+        }
         if let Some(address) = api.address_of::<sys::PJRT_Client_Create_Args>() {
             exit::guard(address);
         }
@@ -74,6 +76,7 @@ impl Plugin {
             api,
             path,
             fingerprint,
+            gpu_platform,
             registration: OnceLock::new(),
             toolkit: OnceLock::new(),
             first_client: Once::new(),
@@ -86,7 +89,7 @@ impl Plugin {
     pub(super) fn starting_client<T>(self, start: impl Fn() -> T) -> T {
         let mut first = None;
         // An older plugin would abort over a flag that it does not know.
-        if !self.is_cuda() && self.api_version() >= (0, 81) {
+        if self.gpu_platform().is_none() && self.api_version() >= (0, 81) {
             self.0.first_client.call_once(|| first = Some(environment::start_patiently(&start)));
         }
         first.unwrap_or_else(start)
@@ -113,8 +116,9 @@ impl Plugin {
         self.0.api.has::<sys::PJRT_Executable_Serialize_Args>()
     }
 
-    pub(crate) fn is_cuda(&self) -> bool {
-        cuda::is_plugin(self.path())
+    /// What one of XLA's GPU plugins says that it is. The others say so only through a client.
+    pub(crate) fn gpu_platform(&self) -> Option<Platform> {
+        self.0.gpu_platform
     }
 
     /// What the CUDA plugin compiles with.

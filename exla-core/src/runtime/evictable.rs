@@ -3,7 +3,8 @@
 //! The scarce thing is memory mappings: a CPU executable takes a few for each of its kernels, and
 //! the plugin aborts when Linux gives no more. They are counted, since no size foretells them.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, LazyLock, Weak};
 
 use parking_lot::Mutex;

@@ -5,8 +5,10 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use easy_ext::ext;
 use parking_lot::Mutex;
 
 use crate::data::{ElementType, Error, Result};
@@ -69,47 +71,6 @@ impl Processes {
         if devices >= count { rank * (devices / count) } else { rank % devices }
     }
 
-    pub(crate) fn over(transport: Box<dyn Transport>, among_all: Place, local: Place) -> Self {
-        Self::with(among_all, local, Ok(transport))
-    }
-
-    /// Numbers a run or a stream, so that the messages of two are never taken for each other's.
-    pub(crate) fn next_run(&self) -> u64 {
-        self.0.runs.fetch_add(1, Relaxed)
-    }
-
-    /// Waits for all processes, and calls `exchange` if they have come with the same fingerprint.
-    pub(crate) fn meet(
-        &self,
-        fingerprint: u64,
-        exchange: impl FnOnce(&mut dyn Transport) -> Result<()>,
-    ) -> Result<()> {
-        let mut state = self.0.transport.lock();
-        let transport = state.as_deref_mut().map_err(|why| Error::Processes(why.clone()))?;
-        let outcome = self.agree(transport, fingerprint | 1).and_then(|()| {
-            exchange(transport).inspect_err(|_| self.0.has_broken_off.store(true, Relaxed))
-        });
-        if let Err(error) = &outcome {
-            *state = Err(error.to_string());
-        }
-        outcome
-    }
-
-    /// Whether the others may wait for something that no farewell can end.
-    pub(crate) fn has_broken_off(&self) -> bool {
-        self.0.has_broken_off.load(Relaxed)
-    }
-
-    /// Tells the others. It waits until each has come to its next message, or has left too.
-    pub(crate) fn leave(&self) {
-        let mut state = self.0.transport.lock();
-        let left = Err("this process has left the others".into());
-        if let Ok(mut transport) = std::mem::replace(&mut *state, left) {
-            // Those who wanted to go on report it.
-            drop(self.agree(&mut *transport, FAREWELL));
-        }
-    }
-
     fn agree(&self, transport: &mut dyn Transport, ours: u64) -> Result<()> {
         let mut all = vec![0u64; self.count()];
         transport.gather(&ours.to_ne_bytes(), bytemuck::cast_slice_mut(&mut all))?;
@@ -140,6 +101,52 @@ impl Processes {
             runs: 0.into(),
             has_broken_off: false.into(),
         }))
+    }
+}
+
+/// How a group is made, and how its processes meet.
+#[ext(Messaging)]
+pub impl Processes {
+    /// The group that this transport connects. Each place is among all, or on this machine.
+    fn over(transport: Box<dyn Transport>, among_all: Place, local: Place) -> Processes {
+        Self::with(among_all, local, Ok(transport))
+    }
+
+    /// Numbers a run or a stream, so that the messages of two are never taken for each other's.
+    fn next_run(&self) -> u64 {
+        self.0.runs.fetch_add(1, Relaxed)
+    }
+
+    /// Waits for all processes, and calls `exchange` if they have come with the same fingerprint.
+    fn meet(
+        &self,
+        fingerprint: u64,
+        exchange: impl FnOnce(&mut dyn Transport) -> Result<()>,
+    ) -> Result<()> {
+        let mut state = self.0.transport.lock();
+        let transport = state.as_deref_mut().map_err(|why| Error::Processes(why.clone()))?;
+        let outcome = self.agree(transport, fingerprint | 1).and_then(|()| {
+            exchange(transport).inspect_err(|_| self.0.has_broken_off.store(true, Relaxed))
+        });
+        if let Err(error) = &outcome {
+            *state = Err(error.to_string());
+        }
+        outcome
+    }
+
+    /// Whether the others may wait for something that no farewell can end.
+    fn has_broken_off(&self) -> bool {
+        self.0.has_broken_off.load(Relaxed)
+    }
+
+    /// Tells the others. It waits until each has come to its next message, or has left too.
+    fn leave(&self) {
+        let mut state = self.0.transport.lock();
+        let left = Err("this process has left the others".into());
+        if let Ok(mut transport) = std::mem::replace(&mut *state, left) {
+            // Those who wanted to go on report it.
+            drop(self.agree(&mut *transport, FAREWELL));
+        }
     }
 }
 

@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 use url::Url;
 
 use crate::data::callback::panic_text;
-use crate::data::{BoxError, Error, Result, invalid, limits};
+use crate::data::{BoxError, Error, Result, check_limit, invalid, limits};
 use crate::runtime::executable::Executable;
 use crate::runtime::sync::threads;
 
@@ -132,7 +132,7 @@ impl Store {
                 Ok(Err(object_store::Error::PermissionDenied { .. })) if may_be_denied => Ok(None),
                 Ok(answer) => {
                     let object = answer?;
-                    Error::check_limit("bytes in a dump", object.meta.size, limits::DUMP_BYTES)?;
+                    check_limit("bytes in a dump", object.meta.size, limits::DUMP_BYTES)?;
                     Ok(Some(object.bytes().await?.into()))
                 }
             }

@@ -1,7 +1,7 @@
 //! Batching rules of kernels. Ours take all the rows at once, and a user's is called for each.
 
 use exla_core::internal::builtin::{ARGMAX, ATTEND, ATTEND_ROWS, COS_SIN, LINEAR, MATMUL};
-use exla_core::{Kernel, Result};
+use exla_core::{Kernel, Platform, Result};
 
 use super::products::merge_rows_into;
 use super::{Batch, Mapped, Notes, Operation, Purpose, Slots, select_rows, specs_of};
@@ -11,7 +11,7 @@ use crate::kernel::push_kernel;
 use crate::nn::by_scaled_kernel;
 use crate::ops::{arange, by_kernel};
 use crate::replay::{Replay, copy_node, replay};
-use crate::trace::{is_cpu, push_node, region};
+use crate::trace::{platform, push_node, region};
 
 impl Batch<'_> {
     pub(super) fn kernel(self, kernel: &'static Kernel, at: &Operation<'_>) -> Result<Vec<Mapped>> {
@@ -31,7 +31,7 @@ impl Batch<'_> {
             let both = push_kernel(kernel, &self.all_as_rows(at.inputs)?, define)?;
             return Ok(both.into_iter().map(Mapped::Rows).collect());
         }
-        if kernel.is_built_in() || !is_cpu()? {
+        if kernel.is_built_in() || platform()? != Platform::Cpu {
             return self.run(definition, at.inputs);
         }
         self.call_for_each_row(kernel, at)

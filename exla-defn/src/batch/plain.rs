@@ -6,11 +6,10 @@ use std::sync::Arc;
 use exla_core::Result;
 
 use super::{Batch, Mapped, Operation, devices, held_by, holders, shifted, with_first};
-use crate::Expr;
 use crate::axes::stacked;
 use crate::graph::Op;
 use crate::ops::{Padding, Window, optimization_barrier};
-use crate::trace;
+use crate::{Expr, trace};
 
 impl Batch<'_> {
     /// At least one input differs between the rows.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use exla_core::{ElementType, Result};
+use exla_core::{ElementType, Platform, Result};
 
 use super::{Batch, Mapped, Operation, move_axis, with_first};
 use crate::axes::{other_axes, resized_along};
@@ -58,7 +58,7 @@ impl Batch<'_> {
         let is_tiny = (1..=FEW_TERMS).contains(&terms) && terms * result.element_count() <= TINY;
         let is_plain_float = matches!(result.element(), ElementType::F32 | ElementType::F64)
             && result.element() == at.input_spec(0).element();
-        if !is_tiny || !is_plain_float || !trace::with(|trace| Ok(trace.topology.is_cpu))? {
+        if !is_tiny || !is_plain_float || trace::platform()? != Platform::Cpu {
             return Ok(None);
         }
 

@@ -1,11 +1,11 @@
 //! Writes the nodes of a graph as operations. Each call to the host takes a token from the one
 //! before it, which is what keeps XLA from reordering them.
 
-use exla_core::Result;
 use exla_core::container::Flat;
 use exla_core::internal::{
     FlagTable, HookSite, Site, Transfer, Type, Values, Writer, fingerprint_of,
 };
+use exla_core::{Platform, Result};
 use smallvec::SmallVec;
 
 use super::frame::Frame;
@@ -69,7 +69,7 @@ impl<'a> Emitter<'a> {
         actions: &[Action<'_>],
     ) -> Result<()> {
         let lazy = &mut LazyArguments::new(frame.graph);
-        if self.topology.is_cpu
+        if self.topology.platform == Platform::Cpu
             && let Some(all) = stretches::cut(frame.graph, plan, actions)
         {
             return all

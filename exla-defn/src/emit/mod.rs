@@ -10,8 +10,10 @@ mod lazy;
 mod signature;
 mod stretches;
 
-use exla_core::internal::methods::*;
-use exla_core::internal::{CHECK_ATTRIBUTE, TRACED_MODULE, Writer, list, probe_memory, quoted};
+use exla_core::internal::{
+    CHECK_ATTRIBUTE, ProgramInterface, TRACED_MODULE, Writer, check_limit, list, probe_memory,
+    quoted,
+};
 use exla_core::{Delivery, Error, Parameter, Program, Result, Signature, Typespec, limits};
 
 use self::emitter::Emitter;
@@ -69,7 +71,7 @@ pub(crate) fn module(
     let mut results: Vec<_> = graph.result_specs().cloned().collect();
     results.pop_if(|_| !checks.is_empty());
     let signature = Signature::new(parameters, results);
-    Program::from_text(&writer.into_text())?.with_interface(signature, flags)
+    Program::from_text(&writer.into_text())?.with_interface(Some(signature), flags)
 }
 
 /// Each is a constant that nothing uses, so that its line is written as all others are.
@@ -104,7 +106,7 @@ fn check_room(constant_bytes: usize) -> Result<()> {
     /// The text is copied on its way to the compiler.
     const COPIES: usize = 4;
     let what = "bytes of constants in a program's text (pass large tensors as arguments)";
-    Error::check_limit(what, constant_bytes as u64, limits::PROGRAM_BYTES)?;
+    check_limit(what, constant_bytes as u64, limits::PROGRAM_BYTES)?;
     probe_memory(COPIES * constant_bytes).map_err(|_| {
         Error::OutOfMemory(format!(
             "the program's constants need {} bytes on the host; pass large tensors as arguments",

@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use exla_core::internal::methods::*;
 use exla_core::internal::{STATUS_ATTRIBUTE, Writer, dictionary, list, quoted};
 use exla_core::{Delivery, Parameter, Typespec};
 

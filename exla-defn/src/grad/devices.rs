@@ -7,12 +7,11 @@ use super::control::refuse_repeated_host_calls;
 use super::marks::{only_marked, spread_over_marks};
 use super::reductions;
 use super::tape::{Backward, Gradients, gradients_of, or_zeros};
-use crate::Expr;
 use crate::graph::{Division, MeshAxes};
 use crate::group::{Collective, Group};
 use crate::ops::{Reducer, push_shard_map, shard_region, undivided};
 use crate::replay::{Replay, replay};
-use crate::trace;
+use crate::{Expr, trace};
 
 pub(super) fn collective(kind: &Collective, group: &Group, at: &Backward) -> Result<Gradients> {
     let mut g = at.gradient();

@@ -2,7 +2,6 @@
 //! tree of element-wise merges, and that is differentiated.
 
 use exla_core::Result;
-use exla_core::internal::methods::*;
 
 use super::tape::{Backward, Gradients};
 use crate::Expr;

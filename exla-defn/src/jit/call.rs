@@ -3,11 +3,8 @@
 use std::fmt;
 
 use exla_core::container::Flat;
-use exla_core::internal::methods::*;
-use exla_core::internal::{ArgumentList, ResultList, RunFailure, invalid};
-use exla_core::{
-    Argument, Arguments, Buffer, CallError, Container, Error, Executable, Result, Tensor,
-};
+use exla_core::internal::{ArgumentList, ResultList, RunFailure, check_count, invalid};
+use exla_core::{Argument, Arguments, Buffer, CallError, Container, Executable, Result, Tensor};
 use exla_hooks::internal::run_lists;
 use exla_hooks::{Hooks, Run, WithHooks};
 
@@ -55,7 +52,7 @@ impl<'a, In: Container<Expr>, Out: Container<Expr>> JitCall<'a, In, Out> {
     ) -> Result<Vec<Out::With<Buffer>>> {
         let arguments: Vec<_> = arguments.into_iter().collect();
         let flats: Vec<_> = arguments.iter().map(Flat::of).collect();
-        Error::check_count(
+        check_count(
             "sets of arguments, one for each replica",
             self.jit.topology.replicas.max(1),
             flats.len(),

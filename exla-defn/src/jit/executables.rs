@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use exla_core::internal::Evictable;
-use exla_core::internal::methods::*;
+use exla_core::internal::{Evictable, footprint};
 use exla_core::{Client, Executable, Result};
 use exla_hooks::internal::HooksInternals;
 use exla_hooks::{Hooks, WithHooks};
@@ -105,6 +104,6 @@ fn get_or_compile(
         return Ok(executable);
     }
     let executable = compile()?;
-    place.set(executable.clone(), executable.footprint());
+    place.set(executable.clone(), footprint(&executable));
     Ok(executable)
 }

@@ -17,8 +17,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use exla_core::container::{Flat, Structure};
-use exla_core::internal::methods::*;
-use exla_core::internal::{ArgumentData, Origin};
+use exla_core::internal::{ArgumentData, ArgumentParts, Origin};
 use exla_core::{
     Argument, Arguments, Buffer, CallError, Client, Container, Delivery, Parameter, Result, Tensor,
 };
@@ -205,8 +204,7 @@ fn topology_of(client: &Client) -> Topology {
         replicas: 1,
         processes: client.processes().count(),
         mesh: Vec::new(),
-        // A CPU that rehearses a GPU's part has a driver too.
-        is_cpu: !client.device().copier().has_driver(),
+        platform: client.platform(),
         uses_kernels: client.uses_kernels(),
     }
 }

@@ -4,7 +4,6 @@
 use std::ops::Range;
 
 use exla_core::internal::Origin;
-use exla_core::internal::methods::*;
 use exla_core::{Parameter, Result, Typespec};
 use exla_stream::internal::{SlotMove, UpdateInSlot};
 

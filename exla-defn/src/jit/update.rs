@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use exla_core::container::Flat;
-use exla_core::internal::methods::*;
 use exla_core::{Argument, Buffer, Container, Result, Tensor};
 use exla_hooks::{Hooks, WithHooks};
 use exla_stream::Update;

@@ -2,13 +2,12 @@
 
 use exla_core::internal::builtin::ATTEND;
 use exla_core::internal::invalid;
-use exla_core::internal::methods::*;
-use exla_core::{Element, ElementType, Result, Tensor, Typespec};
+use exla_core::{Element, ElementType, Platform, Result, Tensor, Typespec};
 use exla_derive::Container;
 
 use crate::kernel::push_kernel;
 use crate::ops::{Takes, arange, check, einsum, stack};
-use crate::trace::{is_cpu, try_op};
+use crate::trace::{platform, try_op};
 use crate::{Expr, Operand};
 
 /// What one layer of attention remembers. Keep it in a stream's accumulator, or donate it, and it
@@ -124,7 +123,7 @@ fn define(operands: &[Expr]) -> Result<Vec<Expr>> {
     let grouped = queries.reshape([tokens, key_heads, heads / key_heads, width]);
     let scaled = grouped / (width as f64).sqrt();
     // A GPU reads a pool's slots from inside the kernel of a sum, but copies them out for a product.
-    let as_sums = tokens == 1 && heads > 0 && !is_cpu()?;
+    let as_sums = tokens == 1 && heads > 0 && platform()? != Platform::Cpu;
     let scores = match as_sums {
         true => scores_of_one_token(scaled, cached_keys.convert::<f32>()),
         false => einsum("thgw,hcw->hgtc", [scaled, cached_keys.convert::<f32>()]),

@@ -2,14 +2,13 @@
 
 use exla_core::internal::builtin::{BLOCK, LINEAR};
 use exla_core::internal::invalid;
-use exla_core::internal::methods::*;
-use exla_core::{ElementType, Result, Typespec};
+use exla_core::{ElementType, Platform, Result, Typespec};
 use exla_derive::Container;
 
 use crate::axes::resized_along;
 use crate::kernel::push_kernel;
 use crate::ops::{Takes, as_indices, by_kernel, check};
-use crate::trace::{is_cpu, op};
+use crate::trace::{op, platform};
 use crate::{Expr, Operand};
 
 /// The weights of a linear layer or an embedding, with the names and the layout that PyTorch saves.
@@ -144,7 +143,7 @@ fn define_scaled(operands: &[Expr]) -> Result<Vec<Expr>> {
     const FEW_ROWS: usize = 16;
     let x = operands[0];
     let weight = in_f32(operands[1], Some(operands[2]));
-    if is_cpu()? || x.dim(-2) > FEW_ROWS {
+    if platform()? == Platform::Cpu || x.dim(-2) > FEW_ROWS {
         return Ok(vec![x.matmul(weight.t())]);
     }
     // A GPU widens inside the kernel of a sum, but cannot do so inside that of a product.

@@ -1,10 +1,10 @@
 //! Narrows logits down before [`categorical`](crate::ops::random::categorical) draws from them.
 
 use exla_core::internal::invalid;
-use exla_core::{ElementType, Result};
+use exla_core::{ElementType, Platform, Result};
 
 use crate::ops::{Takes, arange, fori_loop, zeros};
-use crate::trace::{is_cpu, op};
+use crate::trace::{op, platform};
 use crate::{Expr, KeepDims, Operand};
 
 impl Expr {
@@ -22,7 +22,7 @@ impl Expr {
                 return Ok(self);
             }
             let logits = self.stop_gradient();
-            let least = if is_cpu()? || self.element() == ElementType::F64 {
+            let least = if platform()? == Platform::Cpu || self.element() == ElementType::F64 {
                 logits.top_k(k).0.slice(-1, k - 1..)
             } else {
                 kth_largest(logits.convert::<f32>(), k)?.convert_to(self.element())
@@ -81,7 +81,7 @@ fn highest_that_fits(rows: Expr, bits: usize, fits: impl Fn(Expr, Expr) -> Expr)
     shape[rows.rank() - 1] = 1;
     let mut found = zeros::<u32>(shape);
 
-    if is_cpu()? {
+    if platform()? == Platform::Cpu {
         found = fori_loop(bits, found, |round, found| {
             let higher = found | (found.full_like(1u32 << (bits - 1)) >> round.convert::<u32>());
             fits(rows, higher).select(higher, found)

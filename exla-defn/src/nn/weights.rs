@@ -3,11 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use exla_core::Threads;
 use exla_core::internal::builtin::{BLOCK, quantize_row};
 use exla_core::internal::invalid;
-use exla_core::internal::methods::*;
-use exla_core::{ElementType, Error, Result, Tensor, Typespec, bf16, f16};
+use exla_core::{ElementType, Error, Result, Tensor, Threads, Typespec, bf16, f16};
 use half::slice::HalfFloatSliceExt;
 use parking_lot::Mutex;
 

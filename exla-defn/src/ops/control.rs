@@ -3,7 +3,6 @@
 
 use exla_core::container::{Flat, Flatten};
 use exla_core::internal::invalid;
-use exla_core::internal::methods::*;
 use exla_core::{Container, Error, Result, Typespec};
 
 use super::arange;
@@ -245,11 +244,12 @@ pub(crate) fn check_like(
         let found = leaf.checked()?;
         if !agree(spec, &found)? {
             let path = Flat::paths_of(container).swap_remove(index).to_string();
-            return Err(Error::mismatch(
-                if path.is_empty() { what.into() } else { format!("{what} at {path}") },
-                spec,
-                &found,
-            ));
+            let what = if path.is_empty() { what.into() } else { format!("{what} at {path}") };
+            return Err(Error::Mismatch {
+                what,
+                expected: spec.clone().into(),
+                found: found.into(),
+            });
         }
     }
     Ok(())

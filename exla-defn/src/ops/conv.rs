@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use exla_core::internal::invalid;
-use exla_core::internal::methods::*;
-use exla_core::{Dims, Result};
+use exla_core::{Dims, Platform, Result};
 
 use super::conv_patches::{by_patches, is_beyond_the_library};
 use super::elementwise::Takes;
@@ -12,7 +11,7 @@ use super::window::{LARGEST, dilated};
 use super::{Padding, Window};
 use crate::axes::resized;
 use crate::graph::Op;
-use crate::trace::{is_cpu, push};
+use crate::trace::{platform, push};
 use crate::{Expr, Product};
 
 /// Options for [`Expr::conv`]. Each list has one entry for each spatial axis, and defaults to ones.
@@ -124,7 +123,7 @@ pub(crate) fn convolve(
         return Ok(Expr::zeros_of(&result));
     }
     let geometry = ConvGeometry { window, input_dilation, groups };
-    if is_beyond_the_library(&spec) && !is_cpu()? {
+    if is_beyond_the_library(&spec) && platform()? != Platform::Cpu {
         return by_patches(product, input, kernel, &geometry, &result).reshape_like(result);
     }
     push(Op::Conv(Arc::new(geometry), product.precision), &[input, kernel], result)

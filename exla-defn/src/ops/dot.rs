@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use exla_core::internal::invalid;
-use exla_core::internal::methods::*;
 use exla_core::{Result, Typespec};
 
 use super::dot_forms::{faster_form, in_any_form};

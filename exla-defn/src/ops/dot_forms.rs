@@ -7,13 +7,13 @@
 use std::sync::Arc;
 
 use exla_core::internal::builtin::{LINEAR, MATMUL};
-use exla_core::{Dims, ElementType, Result, Typespec};
+use exla_core::{Dims, ElementType, Platform, Result, Typespec};
 
 use super::{DotDims, concatenate, optimization_barrier};
 use crate::axes::other_axes;
 use crate::graph::Op;
 use crate::kernel::push_kernel;
-use crate::trace::{self, is_cpu, push};
+use crate::trace::{self, platform, push};
 use crate::{Expr, Precision};
 
 /// The copy of a smaller matrix costs less than a kernel's call.
@@ -31,7 +31,7 @@ pub(super) fn faster_form(
 ) -> Result<Option<Expr>> {
     let topology = trace::with(|trace| Ok(trace.topology.clone()))?;
     let is_for_one_device = topology.mesh.is_empty() || super::is_in_shard()?;
-    if !topology.is_cpu || !is_for_one_device || result.element_count() == 0 {
+    if topology.platform != Platform::Cpu || !is_for_one_device || result.element_count() == 0 {
         return Ok(None);
     }
     let left = Side::new(operands[0], dims.side(false))?;
@@ -78,7 +78,7 @@ fn plain(x: Expr, weights: Expr, is_out_in: bool, element: ElementType) -> Resul
     let dims = DotDims { contracting: vec![(last, summed)], batch };
     let op = Op::Dot(Arc::new(dims), Precision::Default);
     let result = Typespec::new(element, shape);
-    if element == x.element() || !is_cpu()? {
+    if element == x.element() || platform()? != Platform::Cpu {
         return push(op, &[x, weights], result);
     }
     // With a transposition folded in, a product that widens is slow, or fails to run.
@@ -88,7 +88,7 @@ fn plain(x: Expr, weights: Expr, is_out_in: bool, element: ElementType) -> Resul
 /// The operands of a product that is left to XLA in whatever form it has.
 pub(super) fn in_any_form(operands: [Expr; 2], result: ElementType) -> Result<[Expr; 2]> {
     // The CPU plugins keep `bf16` operands for one library, which then turns some forms down.
-    let is_at_risk = operands[0].element() == ElementType::Bf16 && is_cpu()?;
+    let is_at_risk = operands[0].element() == ElementType::Bf16 && platform()? == Platform::Cpu;
     Ok(if is_at_risk { operands.map(|operand| operand.convert_to(result)) } else { operands })
 }
 

@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use exla_core::internal::invalid;
-use exla_core::internal::methods::*;
-use exla_core::{ElementType, Error, Result};
+use exla_core::internal::{check_count, invalid};
+use exla_core::{ElementType, Result};
 
 use super::{DotDims, iota};
 use crate::{Expr, Product};
@@ -41,11 +40,7 @@ pub(crate) fn sum_by_formula(product: Product, formula: &str, operands: &[Expr])
         Some((inputs, output)) => (inputs, Some(output)),
         None => (&*formula, None),
     };
-    Error::check_count(
-        &format!("operands for {formula:?}"),
-        inputs.split(',').count(),
-        operands.len(),
-    )?;
+    check_count(&format!("operands for {formula:?}"), inputs.split(',').count(), operands.len())?;
 
     let mut terms = Vec::new();
     let mut seen = HashMap::new();

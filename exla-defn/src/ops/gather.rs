@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use exla_core::internal::invalid;
-use exla_core::internal::methods::*;
 use exla_core::{Dims, ElementType, Result, Typespec};
 
 use super::elementwise::Takes;

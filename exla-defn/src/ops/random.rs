@@ -4,7 +4,6 @@
 //! A key is a `u64[2]`. The generator is XLA's Threefry, so its numbers are not JAX's.
 
 use exla_core::internal::invalid;
-use exla_core::internal::methods::*;
 use exla_core::{ElementType, Result, Tensor, Typespec};
 
 use super::elementwise::Takes;

@@ -3,7 +3,6 @@
 use exla_core::container::Flat;
 use exla_core::internal::builtin::ARGMAX;
 use exla_core::internal::invalid;
-use exla_core::internal::methods::*;
 use exla_core::{Container, ElementType, Result, Scalar, Typespec};
 
 use super::constant;

@@ -1,8 +1,7 @@
 //! Operations that rearrange elements.
 
-use exla_core::internal::invalid;
-use exla_core::internal::methods::*;
-use exla_core::{Dims, Error, Result, Typespec};
+use exla_core::internal::{check_count, invalid};
+use exla_core::{Dims, Result, Typespec};
 
 use super::dilated;
 use crate::axes::{extent, extents, other_axes, resized, resized_along, spec_of};
@@ -166,7 +165,7 @@ impl Expr {
         op("pad", || {
             let spec = self.checked()?;
             let padding = padding.as_ref();
-            Error::check_count(&format!("paddings for {spec}"), spec.rank(), padding.len())?;
+            check_count(&format!("paddings for {spec}"), spec.rank(), padding.len())?;
             let value = scalar_like(value.into(), &spec, "padding value")?;
             let mut padding = padding.to_vec();
             for (&size, (_, _, between)) in spec.dims().iter().zip(&mut padding) {

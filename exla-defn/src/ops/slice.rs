@@ -2,9 +2,8 @@
 
 use std::ops::{Bound, Range, RangeBounds};
 
-use exla_core::internal::invalid;
-use exla_core::internal::methods::*;
-use exla_core::{ElementType, Error, Result, Typespec};
+use exla_core::internal::{check_count, invalid};
+use exla_core::{ElementType, Result, Typespec};
 
 use crate::axes::{resized, resized_along};
 use crate::graph::Op;
@@ -191,7 +190,7 @@ fn positions(starts: impl IntoIterator<Item: Into<Operand>>, spec: &Typespec) ->
         .into_iter()
         .map(|start| super::gather::indices(start.into()))
         .collect::<Result<Vec<_>>>()?;
-    Error::check_count(&format!("starts for {spec}"), spec.rank(), starts.len())?;
+    check_count(&format!("starts for {spec}"), spec.rank(), starts.len())?;
     if let Some(start) = starts.iter().find(|start| start.rank() > 0) {
         invalid!("a start must be a scalar, not {}", start.spec());
     }

@@ -2,7 +2,6 @@
 
 use exla_core::container::Flat;
 use exla_core::internal::invalid;
-use exla_core::internal::methods::*;
 use exla_core::{Container, ElementType, Result, Typespec};
 
 use super::control::{placeholders, rebuilt};

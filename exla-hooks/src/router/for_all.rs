@@ -1,7 +1,8 @@
 //! The calls that are served once for all the devices: hooks on whole values, and messages.
 
-use exla_core::internal::methods::*;
-use exla_core::internal::{HookSite, Message, MessagePart, invalid};
+use exla_core::internal::{
+    DeviceAccess, HookSite, Message, MessagePart, Messaging, ProgramInterface, invalid,
+};
 use exla_core::{Executable, Result, TensorView};
 
 use super::Router;

@@ -11,12 +11,15 @@
 
 mod for_all;
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, OnceLock};
 
 use exla_core::container::{Flat, Structure};
-use exla_core::internal::methods::*;
-use exla_core::internal::{Abort, ArgumentList, CallFrame, HookSite, Site, invalid, run_callback};
+use exla_core::internal::{
+    Abort, ArgumentList, ArgumentParts, CallFrame, HookSite, ProgramInterface, Site, invalid,
+    run_callback,
+};
 use exla_core::{Error, Executable, Result, Typespec};
 use smallvec::SmallVec;
 

@@ -6,8 +6,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Instant;
 
-use exla_core::internal::methods::*;
-use exla_core::internal::{ArgumentList, ResultList, Task, Worker, invalid};
+use exla_core::internal::{
+    ArgumentList, DeviceAccess, Execute, Prepare, ResultList, Task, Worker, invalid,
+};
 use exla_core::{Argument, Buffer, Error, Executable, Result, Tensor, Typespec};
 use exla_hooks::Hooks;
 use exla_hooks::internal::run_lists;
@@ -150,7 +151,7 @@ impl Batcher {
             return false;
         };
         let batch = Batch { family, parts: vec![Part { call: call.clone(), rows: 0..call.rows }] };
-        let run = || self.run(device, &batch, |(program, _), list| program.run_if_free(list));
+        let run = || self.run(device, &batch, |(program, _), list| run_if_free(program, list));
         // Whatever goes wrong here is tried again in the queue, which reports it.
         let outcome = catch_unwind(AssertUnwindSafe(run));
         self.queue.lock().idle_devices.push(device);
@@ -267,4 +268,16 @@ impl Task for Shift {
             }
         }
     }
+}
+
+/// Runs a program on one device, or is [`Error::Busy`] at once.
+fn run_if_free(program: &Executable, arguments: ArgumentList) -> Result<ResultList> {
+    let mut lists = [arguments];
+    program.prepare(&mut lists)?;
+    let lock = program.device().lock();
+    let Some(_guard) = lock.try_acquire().filter(|_| lock.reservation().is_none()) else {
+        return Err(Error::Busy { device: program.device().id(), reason: "another run has it" });
+    };
+    // SAFETY: the lists are prepared, and are dropped after the run.
+    Ok(unsafe { program.execute_with_lock_held(&lists, None) }?)
 }

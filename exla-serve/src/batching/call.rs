@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use exla_core::internal::Storage;
-use exla_core::internal::methods::*;
 use exla_core::{Result, Tensor, Typespec};
 use parking_lot::Mutex;
 
@@ -71,8 +70,7 @@ impl Part {
         drop(slot);
 
         let specs = results.iter().map(|result| with_rows(result.spec(), self.call.rows));
-        let outputs =
-            specs.zip(whole.outputs).map(|(spec, bytes)| Tensor::from_storage(spec, bytes));
+        let outputs = specs.zip(whole.outputs).map(|(spec, bytes)| bytes.into_tensor(spec));
         drop(whole.reply.send(outputs.collect()));
     }
 

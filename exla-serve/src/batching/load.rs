@@ -1,8 +1,9 @@
 //! Compiles a serving's buckets for its devices, and uploads its constants.
 
 use exla_core::container::{Flat, Structure};
-use exla_core::internal::methods::*;
-use exla_core::internal::{ArgumentData, ensure_may_wait, invalid};
+use exla_core::internal::{
+    ArgumentData, ArgumentParts, ProgramInterface, check_count, ensure_may_wait, invalid,
+};
 use exla_core::{
     Argument, Arguments, Buffer, Client, Container, Device, Error, Executable, Parameter, Program,
     Result, Tensor,
@@ -101,7 +102,7 @@ impl Serving {
         }
         let (first, _) = &devices.first().ok_or_else(no_buckets)?[0];
         if let Some(count) = options.devices {
-            Error::check_count("devices that the executables are on", count, devices.len())?;
+            check_count("devices that the executables are on", count, devices.len())?;
         }
         let (inputs, others) = split_parameters(first, inputs)?;
         let mut inputs = inputs.to_vec();
@@ -187,7 +188,7 @@ fn bucket_of(
     }
     hooks.check_answers(&executable.program().host_calls())?;
     let (inputs, parameters) = split_parameters(executable, inputs)?;
-    Error::check_count("constants", parameters.len(), constants.len())?;
+    check_count("constants", parameters.len(), constants.len())?;
     for (index, (parameter, constant)) in parameters.iter().zip(constants).enumerate() {
         parameter.spec.expect(constant.spec(), || parameter.describe("constant", index))?;
     }

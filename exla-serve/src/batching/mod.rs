@@ -15,8 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use exla_core::container::{Flat, Structure};
-use exla_core::internal::methods::*;
-use exla_core::internal::{ensure_may_wait, invalid, pending};
+use exla_core::internal::{ArgumentParts, ensure_may_wait, invalid, pending};
 use exla_core::{Arguments, Container, Pending, Result, Tensor, Typespec};
 
 use self::batcher::{Batcher, Checked};

@@ -3,8 +3,7 @@
 //! Buckets that differ in their rows alone make a *family*. A call's family follows from its own
 //! shape, so the other calls never change how far it is padded.
 
-use exla_core::internal::invalid;
-use exla_core::internal::methods::*;
+use exla_core::internal::{check_count, check_range, invalid};
 use exla_core::{Dims, Error, Parameter, Result, Tensor, Typespec};
 
 /// What one compiled program takes from calls and gives to them.
@@ -101,7 +100,7 @@ impl Shapes {
 
     /// Checks a call's inputs, and gives its family.
     pub fn family_of(&self, inputs: &[Tensor]) -> Result<usize> {
-        Error::check_count("inputs", self.parameters.len(), inputs.len())?;
+        check_count("inputs", self.parameters.len(), inputs.len())?;
         for (index, (parameter, input)) in self.parameters.iter().zip(inputs).enumerate() {
             let found = input.spec();
             let expected = &parameter.spec;
@@ -120,7 +119,7 @@ impl Shapes {
                 );
             }
             if parameter.range.is_some() {
-                parameter.check_range(&input.clone().into(), &what)?;
+                check_range(parameter, &input.clone().into(), &what)?;
             }
         }
         self.check_lengths(inputs)?;

@@ -1,7 +1,8 @@
 //! Counts the memory that all requests hold, so that a crowd of large ones cannot exhaust it.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use axum::http::StatusCode;
 use sysinfo::System;

@@ -1,7 +1,6 @@
 //! Turns the body of an `infer` request into tensors: JSON, and after it any binary tensors.
 
 use axum::http::HeaderMap;
-use exla_core::internal::methods::*;
 use exla_core::{Error, Tensor, Typespec, json, limits};
 use serde::Deserialize;
 use serde::de::IgnoredAny;

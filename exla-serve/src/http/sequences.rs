@@ -8,8 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use exla_core::container::{Flat, Flatten, Leaf, Nested};
-use exla_core::internal::methods::*;
-use exla_core::internal::pending;
+use exla_core::internal::{check_range, pending};
 use exla_core::{Argument, Arguments, Buffer, Container, Error, Pending, Result, Tensor};
 use exla_stream::internal::PoolInternals;
 use exla_stream::{Pool, Stream, StreamSignature};
@@ -116,8 +115,7 @@ impl Sequences {
                 );
             }
             if parameter.range.is_some() {
-                parameter
-                    .check_range(&input.clone().into(), &what)
+                check_range(parameter, &input.clone().into(), &what)
                     .map_err(Failure::bad_request)?;
             }
         }

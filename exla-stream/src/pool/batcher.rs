@@ -3,13 +3,13 @@
 //! A stream with an input puts itself on the list of those that are *ready*. The loop takes that
 //! list between two steps. So a step costs nothing for a stream that has sent nothing.
 
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use exla_core::container::Flat;
-use exla_core::internal::methods::*;
-use exla_core::internal::{ArgumentData, ArgumentList, unblock};
+use exla_core::internal::{ArgumentData, ArgumentList, ArgumentParts, DeviceAccess, unblock};
 use exla_core::{Argument, Delivery, Device, Error, Result};
 use exla_hooks::Hooks;
 use parking_lot::Mutex;

@@ -1,7 +1,7 @@
 //! The compiled loops of a pool, one for each width of batch. A step takes the narrowest that has
 //! room, so a pool that is mostly idle does not pay for all its slots.
 
-use exla_core::internal::methods::*;
+use exla_core::internal::ProgramInterface;
 use exla_core::{Executable, MemoryPlan, Result, Typespec};
 use exla_hooks::Hooks;
 

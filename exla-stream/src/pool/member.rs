@@ -1,12 +1,12 @@
 //! One stream of a pool. It is *scheduled* from its first input until a step has ended with none
 //! waiting, and its owner may touch its slot only while it is not.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
 
 use exla_core::container::Flat;
-use exla_core::internal::methods::*;
-use exla_core::internal::{ArgumentList, IS_ALIVE};
+use exla_core::internal::{ArgumentList, DeviceAccess, IS_ALIVE, ProgramInterface};
 use exla_core::{Argument, BoxError, Buffer, Error, Executable, Result};
 use exla_hooks::internal::{HooksInternals, OnFailure, Router};
 use exla_hooks::{Hooks, WithHooks};

@@ -15,8 +15,9 @@ use std::sync::Arc;
 
 use easy_ext::ext;
 use exla_core::container::{Flat, Structure};
-use exla_core::internal::methods::*;
-use exla_core::internal::{ArgumentData, ensure_may_wait, invalid, unblock};
+use exla_core::internal::{
+    ArgumentData, ArgumentParts, DeviceAccess, ensure_may_wait, invalid, unblock,
+};
 use exla_core::{
     Argument, Arguments, Buffer, Container, Device, Executable, MemoryPlan, Parameter, Result,
     Tensor, block_on,

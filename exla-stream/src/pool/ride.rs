@@ -5,9 +5,9 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use exla_core::internal::methods::*;
 use exla_core::internal::{
-    Abort, ArgumentList, CallFrame, Handler, Site, Spinner, Storage, invalid,
+    Abort, ArgumentList, CallFrame, DeviceAccess, Handler, ProgramInterface, Site, Spinner,
+    Storage, invalid,
 };
 use exla_core::{Delivery, Error, Result, Typespec};
 

@@ -2,10 +2,12 @@
 //!
 //! Only the holder of the device lock may call these methods, so the mutex is never waited for.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
-use exla_core::internal::methods::*;
-use exla_core::internal::{ArgumentList, Handler, ResultList, RunFailure};
+use exla_core::internal::{
+    ArgumentList, ArgumentParts, Execute, Handler, Prepare, ResultList, RunFailure,
+};
 use exla_core::{Argument, Error, Executable, Result, Tensor};
 use exla_hooks::Run;
 use exla_hooks::internal::{Router, RunHandler};

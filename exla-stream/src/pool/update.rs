@@ -2,8 +2,9 @@
 //! of the pool's turns. The other streams wait for it, as for any run on their device.
 
 use exla_core::container::Flat;
-use exla_core::internal::methods::*;
-use exla_core::internal::{ArgumentData, ArgumentList, ResultList, RunFailure};
+use exla_core::internal::{
+    ArgumentData, ArgumentList, ArgumentParts, DeviceAccess, ResultList, RunFailure,
+};
 use exla_core::{Argument, Container, Delivery, Executable, Result, Tensor};
 use exla_hooks::internal::{OnFailure, Router};
 

@@ -1,8 +1,7 @@
 //! The loop's three calls to the host, as each of several devices makes them.
 
 use exla_core::Result;
-use exla_core::internal::methods::*;
-use exla_core::internal::{Abort, CallFrame, Copier};
+use exla_core::internal::{Abort, CallFrame, Copier, DeviceAccess, Execute};
 
 use super::{Loop, current_step};
 use crate::resident::Resident;

@@ -11,9 +11,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
-use exla_core::internal::methods::*;
-use exla_core::internal::{Abort, CallFrame, Handler, RunFailure, Spinner, leave_core};
-use exla_core::{Error, Executable, Result, Typespec};
+use exla_core::internal::{
+    Abort, CallFrame, DeviceAccess, Execute, Handler, Prepare, ProgramInterface, RunFailure,
+    Spinner, leave_core,
+};
+use exla_core::{Error, Executable, Platform, Result, Typespec};
 use smallvec::SmallVec;
 
 use crate::device_streams::{IDLE_STAY, Queued, Runner, Start};
@@ -147,7 +149,7 @@ impl Resident {
             let is_clear =
                 || stepper.has_input() || others_wait() || must_stop() || self.pausing.load(SeqCst);
             // The CPU's devices share the plugin's threads, so no reservation keeps one of those.
-            let may_stay = self.reserved && !port.device.is_cpu();
+            let may_stay = self.reserved && port.device.platform() != Platform::Cpu;
             let limit = if may_stay { None } else { Some(IDLE_STAY) };
             device_streams.wait_between_steps(&mut looping.spinner, limit, is_clear);
             overstays = overstays && others_wait() && slice_began.elapsed() >= self.time_slice;

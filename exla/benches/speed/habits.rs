@@ -1,6 +1,7 @@
 //! The rows about how the runtime behaves: its tails, its idling and how its costs grow.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use exla::{Client, Tensor};
+use exla::{Client, Platform, Tensor};
 
 use crate::Options;
 use crate::bare::Bare;
@@ -31,7 +31,7 @@ pub struct Bench {
 impl Bench {
     pub(crate) fn new(client: Client, options: Options) -> Result<Self> {
         // JAX's callbacks need its CPU too.
-        let platforms = if client.device().is_cpu() { "cpu" } else { "cuda,cpu" };
+        let platforms = if client.platform() == Platform::Cpu { "cpu" } else { "cuda,cpu" };
         let start = |python| {
             let mut command = Command::new(python);
             command
@@ -41,7 +41,8 @@ impl Bench {
             Peer::start(&mut command)
         };
         let jax = options.python.as_ref().map(start).transpose()?;
-        let bare = Box::leak(Box::new(Bare::new(client.plugin(), client.device().is_cpu())?));
+        let bare =
+            Box::leak(Box::new(Bare::new(client.plugin(), client.platform() == Platform::Cpu)?));
         let mut bench = Self { client, bare, options, jax, figures: BTreeMap::new() };
         if let Some(version) = bench.ask_jax("version")? {
             println!("JAX {version}");
@@ -54,7 +55,7 @@ impl Bench {
     }
 
     pub fn is_cpu(&self) -> bool {
-        self.client.device().is_cpu()
+        self.client.platform() == Platform::Cpu
     }
 
     /// As many as a row would like, if there is time.

@@ -104,7 +104,7 @@ fn start_peers(
         };
         let mut script = Command::new(python);
         script.arg(bench.options.script.with_file_name(format!("shape_{name}.py")));
-        script.arg(file.path()).arg(bench.client.platform());
+        script.arg(file.path()).arg(bench.client.platform().to_string());
         let mut peer = Peer::start(script.env("XLA_PYTHON_CLIENT_PREALLOCATE", "false"))?;
         println!("{}", peer.ask("version")?);
         let theirs: Vec<f32> = serde_json::from_str(&peer.ask(&format!("logits {prompt:?}"))?)?;

@@ -12,8 +12,8 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{LazyLock, RwLock};
 use std::time::Duration;
 
-use exla::{Client, ClientBuilder, Plugin};
-use exla_core::internal::methods::{ClientBuilderInternals, DeviceInternals};
+use exla::{Client, ClientBuilder, Platform, Plugin};
+use exla_core::internal::pretending_cuda;
 
 pub type Outcome<T = ()> = Result<T, exla::BoxError>;
 
@@ -70,7 +70,7 @@ pub fn each_driver(body: impl Fn(&Client) -> Outcome) {
 
 /// Like [`each_plugin`], for tests that need four devices.
 pub fn each_cpu_plugin(body: impl Fn(&Client) -> Outcome) {
-    each_plugin(|client| if client.device().is_cpu() { body(client) } else { Ok(()) });
+    each_plugin(|client| if client.platform() == Platform::Cpu { body(client) } else { Ok(()) });
 }
 
 /// Like [`each_cpu_plugin`], for tests of what the CPU does in its own way, such as kernels.
@@ -79,7 +79,7 @@ pub fn each_plain_cpu(body: impl Fn(&Client) -> Outcome) {
 }
 
 pub fn is_plain_cpu(client: &Client) -> bool {
-    !client.device().copier().has_driver()
+    client.platform() == Platform::Cpu
 }
 
 /// In a *rehearsal*, the CPU has a GPU's programs, loops and transfers. `cargo xtask test` runs
@@ -93,7 +93,7 @@ fn builders(rehearsing: bool) -> Vec<ClientBuilder> {
         return PLUGINS.iter().copied().map(Client::builder).collect();
     }
     let on_cpu = Plugin::cpu().inspect_err(|error| skipped("a rehearsal", error));
-    Vec::from_iter(on_cpu.map(|plugin| Client::builder(plugin).rehearsing_gpu()))
+    Vec::from_iter(on_cpu.map(|plugin| pretending_cuda(Client::builder(plugin))))
 }
 
 fn run<Turn>(builder: ClientBuilder, wait: impl Fn() -> Turn, body: impl Fn(&Client) -> Outcome) {

@@ -1,7 +1,7 @@
 //! The StableHLO that a trace becomes.
 
-use exla::Tracer;
 use exla::prelude::*;
+use exla::{Platform, Tracer};
 
 use crate::common::{assert_error, each_cpu_plugin, each_plugin};
 
@@ -49,7 +49,7 @@ fn a_tracer_gives_the_program_that_a_client_would() {
     let arguments = (Donate(&x), &x, Lazy(Typespec::of::<f32>([64, 64])));
     let program = Tracer::new().trace(function, &arguments).unwrap();
     assert!(program.to_string().contains("exla.matmul"));
-    let plain = Tracer::new().for_accelerator().trace(function, &arguments).unwrap();
+    let plain = Tracer::new().platform(Platform::Cuda).trace(function, &arguments).unwrap();
     assert!(!plain.to_string().contains("exla.matmul"));
     assert_error(Tracer::new().replicas(0).trace(function, &arguments), &["0 replicas"]);
     each_cpu_plugin(|client| {

@@ -60,7 +60,7 @@ fn training_lowers_the_loss_and_resumes_exactly_after_a_stop_or_a_signal() -> Ou
     // A GPU adds in no fixed order.
     assert!(
         load(&straight)? == load(&resumed)?
-            || Client::builder(PLUGINS[0]).build()?.platform() != "cpu"
+            || Client::builder(PLUGINS[0]).build()?.platform() != exla::Platform::Cpu
     );
     Ok(())
 }

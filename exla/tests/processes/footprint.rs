@@ -1,7 +1,9 @@
 //! Memory and threads do not grow with the work done. Each test has a process to itself.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
+use exla::Platform;
 use exla::optim::{Adam, AdamState};
 use exla::prelude::*;
 use tracing_subscriber::layer::SubscriberExt;
@@ -51,7 +53,7 @@ fn a_million_small_steps() {
     alone(|client| {
         let mut stream = open_sum(client, 0)?;
         (0..32).try_for_each(|_| stream.send(1))?;
-        let steps = if client.device().is_cpu() { 1_000_000 } else { 50_000 };
+        let steps = if client.platform() == Platform::Cpu { 1_000_000 } else { 50_000 };
         assert_flat(steps, 2, || {
             stream.send(1)?;
             Ok(stream.recv().map(drop)?)

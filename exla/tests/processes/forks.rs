@@ -2,8 +2,8 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use exla::Error;
 use exla::prelude::*;
+use exla::{Error, Platform};
 
 use crate::child::alone;
 use crate::common::programs::*;
@@ -11,7 +11,7 @@ use crate::common::programs::*;
 #[test]
 fn work_that_needs_the_plugins_threads_fails_after_a_fork() {
     alone(|client| {
-        if !client.device().is_cpu() {
+        if client.platform() != Platform::Cpu {
             return Ok(());
         }
         let light = client.jit(add);

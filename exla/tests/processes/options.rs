@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use exla::Platform;
 use exla::kernel::{Kernel, call_kernel};
 use exla::prelude::*;
 
@@ -77,7 +78,7 @@ fn a_client_of_one_thread_starts_fewer_and_gives_kernels_one() {
     alone(|client| {
         let builder = || Client::builder(client.plugin());
         assert_error(builder().threads(0).build(), &["at least one thread"]);
-        if !client.device().is_cpu() {
+        if client.platform() != Platform::Cpu {
             return Ok(());
         }
         let cores = std::thread::available_parallelism()?.get();
@@ -106,7 +107,7 @@ fn a_device_that_comes_late_to_a_collective_operation_is_waited_for() {
     two_sides(
         |client, child| {
             if client.plugin().path() != crate::common::PLUGINS[0].path()
-                || !client.device().is_cpu()
+                || client.platform() != Platform::Cpu
             {
                 return Ok(());
             }

@@ -1,7 +1,7 @@
 //! A process that is short of memory, or of memory mappings.
 
-use exla::Error;
 use exla::prelude::*;
+use exla::{Error, Platform};
 
 use crate::child::alone;
 use crate::common::programs::*;
@@ -43,7 +43,7 @@ fn limit_memory_to(more: u64) -> Outcome {
 fn caches_give_up_their_mappings_and_held_executables_get_an_error() {
     alone(|client| {
         let most: usize = std::fs::read_to_string("/proc/sys/vm/max_map_count")?.trim().parse()?;
-        if !client.device().is_cpu() || most > 100_000 {
+        if client.platform() != Platform::Cpu || most > 100_000 {
             skipped("running out of mappings", "this needs the CPU, and Linux's usual limit");
             return Ok(());
         }
@@ -84,7 +84,7 @@ fn what_is_too_large_for_memory_is_an_error() {
 #[test]
 fn a_turn_without_memory_for_its_scratch_keeps_the_accumulator() {
     alone(|client| {
-        if !client.device().is_cpu() {
+        if client.platform() != Platform::Cpu {
             return Ok(());
         }
         // A sort needs its operand in memory, though only one branch would touch it.

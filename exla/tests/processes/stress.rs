@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use exla::prelude::*;
 use exla::server::QUEUE_LENGTH;
-use exla::{Error, Pool, PoolOptions, Server, block_on};
+use exla::{Error, Platform, Pool, PoolOptions, Server, block_on};
 use rand::prelude::*;
 
 use crate::child::{Footprint, alone, succeeded, two_sides};
@@ -73,7 +73,8 @@ impl World {
             };
             client.on_device(first)?.jit(step).mesh([("d", devices)]).step(s32(), s32(), ())
         };
-        let meshes = [(0, 2), (1, 3), (2, 2)].into_iter().filter(|_| client.device().is_cpu());
+        let meshes =
+            [(0, 2), (1, 3), (2, 2)].into_iter().filter(|_| client.platform() == Platform::Cpu);
         Ok(Self {
             spread: meshes.map(on_mesh).collect::<Result<_, _>>()?,
             pools: steps.iter().map(pool).collect::<Result<_, _>>()?,
@@ -81,7 +82,8 @@ impl World {
             heavy_add: client
                 .jit(|(x, y, identity): (Expr, Expr, Expr)| heavily(x, identity).hook("x") + y),
             add: client.compile(&Program::from_text(ADD)?)?,
-            total: client.device().is_cpu().then(|| client.jit(Expr::all_reduce_sum).replicas(2)),
+            total: (client.platform() == Platform::Cpu)
+                .then(|| client.jit(Expr::all_reduce_sum).replicas(2)),
             server: client.server()?,
             client: client.clone(),
             identity,
@@ -322,7 +324,7 @@ fn stress(client: &Client) -> Outcome {
     let has_more = |world: &World| {
         world.client.device().memory_usage().bytes_in_use != world.identity.spec().byte_size()
     };
-    while client.device().is_cpu() && worlds.iter().any(has_more) {
+    while client.platform() == Platform::Cpu && worlds.iter().any(has_more) {
         thread::sleep(Duration::from_millis(1));
     }
     Ok(())

@@ -1,10 +1,9 @@
 //! The caches of traces and executables, in memory and on disk.
 
 use std::collections::HashMap;
-use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::{Arc, Barrier, Mutex};
-use std::thread;
+use std::{fs, thread};
 
 use exla::DiskCache;
 use exla::prelude::*;

@@ -263,7 +263,7 @@ fn a_tensor_too_large_for_memory_is_an_error() {
 #[test]
 fn cuda_is_cuda_or_an_error() {
     match Plugin::cuda() {
-        Ok(_) => assert_eq!(Client::cuda().unwrap().platform(), "cuda"),
+        Ok(_) => assert_eq!(Client::cuda().unwrap().platform(), exla::Platform::Cuda),
         Err(_) => assert!(matches!(Client::cuda(), Err(Error::NoCuda(_)))),
     }
 }

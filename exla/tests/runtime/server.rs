@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use exla::prelude::*;
 use exla::server::{Handle, QUEUE_LENGTH};
-use exla::{Error, Server, block_on};
+use exla::{Error, Platform, Server, block_on};
 
 use crate::common::programs::*;
 use crate::common::{Outcome, assert_error, each_cpu_plugin, each_plugin};
@@ -152,7 +152,7 @@ fn sixteen_threads_share_one_server_and_leave_no_memory_behind() {
             }
         });
         // A GPU's figures count the whole process, and other tests run beside this one.
-        assert!(!client.device().is_cpu() || block_on(server.memory_usage())? == before);
+        assert!(client.platform() != Platform::Cpu || block_on(server.memory_usage())? == before);
         Ok(())
     });
 }

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use exla::PoolOptions;
 use exla::prelude::*;
-use exla_core::internal::DriverCalls;
-use exla_core::internal::methods::DeviceInternals;
+use exla_core::internal::{DeviceAccess, DriverCalls};
 
 use crate::common::programs::*;
 use crate::common::{Outcome, each_driver};

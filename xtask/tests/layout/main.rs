@@ -8,6 +8,7 @@ use source::{Source, modules_of};
 const CORE: &[&str] = &[
     // An error can hold tensors and containers, and all of those return errors.
     "data::error data::limits data::callback data::value data::sharding data::container data::queued",
+    "data::platform",
     "data::check",
     "data::message",
     "data::interface",

@@ -1,7 +1,8 @@
 //! Mixed load from clients that also err and hang up. Every answer is checked, and the servers must
 //! not grow. It is brief here; `cargo xtask soak` sets `EXLA_STRESS_SECONDS` and a new seed.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use easy_ext::ext;
+
 use super::{Flat, Flatten, Leaf, Nested};
 use crate::data::callback::run_callback;
 use crate::data::{
@@ -77,9 +79,37 @@ impl Argument {
             _ => None,
         }
     }
+}
+
+/// What an argument holds.
+#[ext(ArgumentParts)]
+pub impl Argument {
+    /// Where its elements are.
+    #[inline]
+    fn data(&self) -> &ArgumentData {
+        &self.data
+    }
+
+    /// Whether it came inside [`Donate`].
+    #[inline]
+    fn is_donated(&self) -> bool {
+        self.donated
+    }
+
+    /// Whether it came inside [`Lazy`].
+    #[inline]
+    fn is_lazy(&self) -> bool {
+        self.lazy
+    }
+
+    /// The same argument, donated or not.
+    #[inline]
+    fn with_donation(self, donated: bool) -> Argument {
+        Argument { donated, ..self }
+    }
 
     /// Brings the data to the host. `what` names the argument in errors.
-    pub(crate) fn fetch(&self, what: &dyn Fn() -> String) -> Result<Tensor> {
+    fn fetch(&self, what: &dyn Fn() -> String) -> Result<Tensor> {
         match &self.data {
             ArgumentData::Host(tensor) => Ok(tensor.clone()),
             ArgumentData::Device(buffer) => buffer.to_host(),

@@ -23,7 +23,7 @@ pub use keys::load_group;
 pub use read::TensorFile;
 pub use write::{TensorWriter, save};
 
-use crate::data::{Error, Result, limits};
+use crate::data::{Result, check_limit, limits};
 
 /// How every dump begins.
 pub(crate) const DUMP_MAGIC: &[u8; 8] = b"EXLADUMP";
@@ -49,10 +49,10 @@ pub(crate) fn read_limited(
     let mut bytes = Vec::new();
     (&file).take(foreign::TELLING_BYTES).read_to_end(&mut bytes)?;
     let limit = limit(&bytes)?;
-    Error::check_limit(what, file.metadata()?.len(), limit)?;
+    check_limit(what, file.metadata()?.len(), limit)?;
     // A pipe has no length to check first.
     file.take(limit).read_to_end(&mut bytes)?;
-    Error::check_limit(what, bytes.len() as u64, limit)?;
+    check_limit(what, bytes.len() as u64, limit)?;
     Ok(bytes)
 }
 

@@ -3,7 +3,7 @@
 
 use std::io::{Read, Write};
 
-use crate::data::{Dims, ElementType, Error, Result, Tensor, Typespec, invalid};
+use crate::data::{Dims, ElementType, Error, Result, Tensor, Typespec, check_limit, invalid};
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 const LONGEST_HEADER: usize = 1 << 16;
@@ -61,7 +61,7 @@ impl ArrayHeader {
         let length_bytes = take(if start[6] == 1 { 2 } else { 4 })?;
         let length =
             length_bytes.iter().rev().fold(0, |length, &byte| length << 8 | usize::from(byte));
-        Error::check_limit("bytes in an array's header", length as u64, LONGEST_HEADER as u64)?;
+        check_limit("bytes in an array's header", length as u64, LONGEST_HEADER as u64)?;
         let header = Self::parse(&String::from_utf8_lossy(&take(length)?), wanted)?;
         let held = size.saturating_sub((start.len() + length_bytes.len() + length) as u64);
         if header.spec.byte_size() as u64 > held {

@@ -13,7 +13,7 @@ use zip::{CompressionMethod, ZipArchive};
 use super::foreign::{Foreign, TELLING_BYTES};
 use super::index::{self, Index};
 use super::{npy, safetensors};
-use crate::data::{Error, Result, Tensor, Typespec, invalid, limits};
+use crate::data::{Error, Result, Tensor, Typespec, check_limit, invalid, limits};
 
 /// An `.npy`, `.npz` or `.safetensors` file, whatever it is called. An `.npy` has one key, `arr_0`.
 ///
@@ -183,7 +183,7 @@ impl Content {
                 let mut member = archive.by_index(position).map_err(io::Error::from)?;
                 let size = member.size();
                 if member.compression() != CompressionMethod::Stored {
-                    Error::check_limit(
+                    check_limit(
                         "bytes in a decompressed tensor",
                         size,
                         limits::DECOMPRESSED_BYTES,

@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 
-use crate::data::{ElementType, Error, Result, Tensor, Typespec, invalid, limits};
+use crate::data::{ElementType, Error, Result, Tensor, Typespec, check_limit, invalid, limits};
 
 const TYPES: [(Dtype, ElementType); 16] = {
     use ElementType as E;
@@ -45,7 +45,7 @@ impl Table {
                 "the safetensors header claims {length} bytes, but the file has {size}; is it cut off?"
             );
         };
-        Error::check_limit("bytes in a safetensors header", length, limits::HEADER_BYTES)?;
+        check_limit("bytes in a safetensors header", length, limits::HEADER_BYTES)?;
         let json = std::io::BufReader::new(file.take(length));
         let metadata: Metadata = serde_json::from_reader(json).map_err(|error| {
             Error::Invalid(format!("the safetensors header is damaged: {error}"))

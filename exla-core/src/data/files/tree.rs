@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::TensorFile;
 use crate::data::container::{Flat, LeafPath, Segment, Source};
-use crate::data::{Container, ElementType, Error, Result, Scalar, Tensor, Typespec};
+use crate::data::{Container, ElementType, Error, Result, Scalar, Storage, Tensor, Typespec};
 
 impl TensorFile {
     /// Loads a container whose leaf `layers[2].bias` has the key `layers.2.bias`. The keys decide
@@ -40,7 +40,7 @@ impl TensorFile {
         } else {
             self.read_checked(&key, Some((spec, &what)))?
         };
-        Tensor::from_storage(spec.clone(), tensor.storage().clone())
+        Storage::of(&tensor).clone().into_tensor(spec.clone())
     }
 
     /// Whether the key lies under `mean` or `square`, with the other and `steps` beside them. Such

@@ -9,7 +9,8 @@ use zip::write::SimpleFileOptions;
 
 use super::{AtomicFile, npy, safetensors};
 use crate::data::container::Flat;
-use crate::data::{Arguments, Error, Result, Tensor, Typespec, invalid};
+use crate::data::{Arguments, Result, Tensor, Typespec, check_count, invalid};
+use crate::internal::ArgumentParts;
 
 /// Saves a container of tensors or buffers by the paths of its leaves, as
 /// [`TensorFile::load`](super::TensorFile::load) reads it. The file is complete or absent.
@@ -59,7 +60,7 @@ impl TensorWriter {
 
     /// Writes one tensor for each key, and replaces the file in one step.
     pub fn write(&self, tensors: &[Tensor]) -> Result<()> {
-        Error::check_count("tensors to write", self.keys.len(), tensors.len())?;
+        check_count("tensors to write", self.keys.len(), tensors.len())?;
         let entries: Vec<_> = self.keys.iter().map(String::as_str).zip(tensors).collect();
         let file = AtomicFile::create(&self.path)?;
         let may_seek = !file.is_direct();

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::data::{ElementType, Error, Result, Scalar, TensorView, Typespec};
+use crate::data::{ElementType, Result, Scalar, TensorView, Typespec, check_limit};
 
 /// Writes arrays that are nested as the tensor's axes. A float gets the fewest digits that read
 /// back as the same `f32`, or `f64` if it is one.
@@ -24,7 +24,7 @@ pub fn check_writable(spec: &Typespec) -> Result<()> {
     }
     let leading = spec.dims().iter().take_while(|&&size| size > 0);
     let arrays = leading.fold(1u64, |count, &size| count.saturating_mul(size as u64));
-    Error::check_limit("empty arrays to print", arrays, MOST_EMPTY_ARRAYS)
+    check_limit("empty arrays to print", arrays, MOST_EMPTY_ARRAYS)
 }
 
 fn write_nested(

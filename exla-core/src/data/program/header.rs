@@ -3,12 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
+use Token::{Arrow, End, Mark, Text, Word};
+
 use super::lexer::{Lexer, Token, unescape};
 use super::{MainFunction, SYMBOLIC_SHAPES};
 use crate::data::check::STATUS_ATTRIBUTE;
 use crate::data::interface::{Parameter, Signature};
 use crate::data::{Dims, ElementType, Result, Typespec};
-use Token::{Arrow, End, Mark, Text, Word};
 
 /// The attribute that says which integers an argument may hold.
 const RANGE_ATTRIBUTE: &str = "exla.range";

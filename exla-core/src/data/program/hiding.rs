@@ -7,10 +7,11 @@
 
 use std::collections::HashMap;
 
+use Token::{End, Mark, Text, Word};
+
 use super::edits::Edits;
 use super::lexer::{Lexer, Token};
 use super::operation::Operation;
-use Token::{End, Mark, Text, Word};
 
 /// Which constants are hidden.
 #[derive(Clone, Copy, PartialEq)]

@@ -17,6 +17,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use easy_ext::ext;
 pub(crate) use edits::Edits;
 pub(crate) use facts::Definition;
 use facts::Facts;
@@ -29,7 +30,7 @@ use sha2::{Digest, Sha256};
 use crate::data::files::{Foreign, read_limited};
 use crate::data::interface::{FlagTable, Signature};
 use crate::data::writer::{Partitioner, TRACED_MODULE, without_origins};
-use crate::data::{Error, Result, check, invalid, limits};
+use crate::data::{Error, Result, check, check_limit, invalid, limits};
 
 const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
 
@@ -65,7 +66,7 @@ impl Program {
     /// # Errors
     /// If it is cut off, has no `@main`, or uses what cannot run. The message gives the line.
     pub fn from_text(text: &str) -> Result<Self> {
-        Error::check_limit("bytes in a program", text.len() as u64, limits::PROGRAM_BYTES)?;
+        check_limit("bytes in a program", text.len() as u64, limits::PROGRAM_BYTES)?;
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         let facts = text::read(text)?;
         Ok(Self { code: Code::Text(text.into()), facts: Arc::new(facts), flags: Arc::default() })
@@ -73,7 +74,7 @@ impl Program {
 
     /// Reads StableHLO text or MLIR bytecode, whichever `bytes` holds.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        Error::check_limit("bytes in a program", bytes.len() as u64, limits::PROGRAM_BYTES)?;
+        check_limit("bytes in a program", bytes.len() as u64, limits::PROGRAM_BYTES)?;
         if bytes.starts_with(BYTECODE_MAGIC) {
             let facts = Arc::new(bytecode::read(bytes)?);
             return Ok(Self { code: Code::Bytecode(bytes.into()), facts, flags: Arc::default() });
@@ -138,66 +139,46 @@ impl Program {
         names.into_iter().cloned().collect()
     }
 
-    /// The names of the host calls, but for those of bytecode.
-    pub(crate) fn host_calls(&self) -> Vec<String> {
-        let traced = self.flags.hooks().filter(|hook| hook.results.is_some());
-        let names = traced.map(|hook| &hook.name).chain(&self.facts.exported_host_calls);
-        names.cloned().collect()
-    }
-
-    pub(crate) fn flags(&self) -> &FlagTable {
-        &self.flags
-    }
-
-    pub(crate) fn main(&self) -> Option<&MainFunction> {
-        self.facts.main.as_ref()
-    }
-
-    /// Adds the flag table and, if `@main` does not take every argument, the caller's signature.
-    pub(crate) fn with_interface(
-        mut self,
-        signature: Option<Signature>,
-        flags: FlagTable,
-    ) -> Result<Self> {
-        FlagTable::check_length(flags.sites().len())?;
-        if let Some(signature) = signature {
-            // Arguments are checked against this signature alone, so it must not lie.
-            if self.signature().is_some_and(|main| !signature.has_operands_of(main)) {
-                invalid!("the signature {signature} does not fit the program's @main");
-            }
-            Arc::make_mut(&mut self.facts).signature = Some(signature);
-        }
-        Ok(Self { flags: Arc::new(flags), ..self })
-    }
-
     /// Whether the text, or the names in the bytecode, hold this word anywhere.
     pub(crate) fn mentions(&self, word: &str) -> bool {
         memchr::memmem::find(self.code(), word.as_bytes()).is_some()
-    }
-
-    pub(crate) fn has_checks(&self) -> bool {
-        !self.facts.checks.is_empty()
-    }
-
-    /// The error of the first of these statuses that is not 0.
-    pub(crate) fn verdict(&self, statuses: &[u8]) -> Result<()> {
-        check::verdict(&self.facts.checks, statuses)
     }
 
     pub(crate) fn definitions(&self) -> &[Definition] {
         &self.facts.definitions
     }
 
-    pub(crate) fn calls_host(&self) -> bool {
-        self.facts.calls_host
-    }
-
     pub(crate) fn has_unsteady_time(&self) -> bool {
         self.facts.has_unsteady_time
     }
 
+    pub(crate) fn uses_shardy(&self) -> bool {
+        self.facts.uses_shardy
+    }
+}
+
+/// How a program meets the host: its transfer sites, its checks and its `@main`.
+#[ext(ProgramInterface)]
+pub impl Program {
+    /// What its transfer sites mean.
+    fn flags(&self) -> &FlagTable {
+        &self.flags
+    }
+
+    /// Whether a run of it needs a handler.
+    fn calls_host(&self) -> bool {
+        self.facts.calls_host
+    }
+
+    /// The names of the host calls, but for those of bytecode.
+    fn host_calls(&self) -> Vec<String> {
+        let traced = self.flags.hooks().filter(|hook| hook.results.is_some());
+        let names = traced.map(|hook| &hook.name).chain(&self.facts.exported_host_calls);
+        names.cloned().collect()
+    }
+
     /// How a call to the host must be written in it, if it has several partitions.
-    pub(crate) fn partitioner(&self) -> Result<Option<Partitioner>> {
+    fn partitioner(&self) -> Result<Option<Partitioner>> {
         match self.facts.mesh.clone() {
             _ if self.partitions() == 1 => Ok(None),
             Some((mesh, axes)) => Ok(Some(Partitioner::Shardy { mesh, axes })),
@@ -208,8 +189,32 @@ impl Program {
         }
     }
 
-    pub(crate) fn uses_shardy(&self) -> bool {
-        self.facts.uses_shardy
+    /// Whether it has checks, and so gives a status.
+    fn has_checks(&self) -> bool {
+        !self.facts.checks.is_empty()
+    }
+
+    /// The error of the first of these statuses that is not 0.
+    fn verdict(&self, statuses: &[u8]) -> Result<()> {
+        check::verdict(&self.facts.checks, statuses)
+    }
+
+    /// Its `@main`, unless it is bytecode or in the generic form.
+    fn main(&self) -> Option<&MainFunction> {
+        self.facts.main.as_ref()
+    }
+
+    /// Adds the flag table and, if `@main` does not take every argument, the caller's signature.
+    fn with_interface(mut self, signature: Option<Signature>, flags: FlagTable) -> Result<Program> {
+        FlagTable::check_length(flags.sites().len())?;
+        if let Some(signature) = signature {
+            // Arguments are checked against this signature alone, so it must not lie.
+            if self.signature().is_some_and(|main| !signature.has_operands_of(main)) {
+                invalid!("the signature {signature} does not fit the program's @main");
+            }
+            Arc::make_mut(&mut self.facts).signature = Some(signature);
+        }
+        Ok(Self { flags: Arc::new(flags), ..self })
     }
 }
 

@@ -2,8 +2,9 @@
 //!
 //! What cannot be read here is left to the plugin, so nothing gives an error.
 
-use super::lexer::{Lexer, Token};
 use Token::{Arrow, End, Mark, Text, Word};
+
+use super::lexer::{Lexer, Token};
 
 pub(super) struct Operation<'a> {
     /// All between its name and its types.

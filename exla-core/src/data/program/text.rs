@@ -19,6 +19,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use Token::{End, Mark, Text, Word};
+
 use super::calls::CallGraph;
 use super::facts::{Definition, Facts};
 use super::header::{HeadReader, location_name, split_sizes};
@@ -26,8 +28,7 @@ use super::lexer::{Lexer, Token, unescape};
 use super::{inspect, refusals};
 use crate::data::check::CHECK_ATTRIBUTE;
 use crate::data::writer::{KERNEL_ATTRIBUTE, KERNEL_SYMBOL_PREFIX, SHARD_KERNEL_SYMBOL_PREFIX};
-use crate::data::{ElementType, Error, Result, limits};
-use Token::{End, Mark, Text, Word};
+use crate::data::{ElementType, Error, Result, check_limit, limits};
 
 pub(super) fn read(source: &str) -> Result<Facts> {
     let mut scan = Scan::default();
@@ -122,7 +123,7 @@ impl<'a> Scan<'a> {
             b'(' | b'[' | b'{' | b'<' => {
                 self.open_brackets.push((mark, lexer.start));
                 let what = "nested brackets in a program";
-                Error::check_limit(what, self.depth() as u64, limits::NESTING as u64)?;
+                check_limit(what, self.depth() as u64, limits::NESTING as u64)?;
             }
             b'>' => {
                 self.open_brackets.pop_if(is_angle);
@@ -313,6 +314,6 @@ fn check_tensor_size(written: &str, lexer: &Lexer<'_>) -> Result<()> {
     for size in dims {
         bytes = bytes.saturating_mul(size as u64);
     }
-    Error::check_limit("bytes in a tensor", bytes, limits::TENSOR_BYTES)
+    check_limit("bytes in a tensor", bytes, limits::TENSOR_BYTES)
         .map_err(|reason| lexer.error(reason))
 }

@@ -33,7 +33,7 @@ impl Arena {
 
     fn pack_one(&mut self, tensor: Tensor) -> Result<Tensor> {
         let length = tensor.bytes().len();
-        if !tensor.storage().is_shared() || length > LARGEST {
+        if !Storage::of(&tensor).is_shared() || length > LARGEST {
             return Ok(tensor);
         }
         if self.free.len() < length {
@@ -42,7 +42,7 @@ impl Arena {
         let mut block = self.free.split_to(length.next_multiple_of(ALIGNMENT));
         block.truncate(length);
         block.copy_from_slice(tensor.bytes());
-        Tensor::from_storage(tensor.spec().clone(), Storage::from_block(block))
+        Storage::from_block(block).into_tensor(tensor.spec().clone())
     }
 }
 

@@ -91,7 +91,7 @@ element_types! {
 
 impl ElementType {
     /// The type that long sums of this one are made in: `f32` for narrower floats.
-    pub(crate) fn widened(self) -> Self {
+    pub fn widened(self) -> Self {
         if self.is_float() && self.size() < 4 { Self::F32 } else { self }
     }
 

@@ -42,7 +42,7 @@ impl Tensor {
     /// If the typespec has another byte size.
     pub fn from_bytes(spec: Typespec, bytes: &[u8]) -> Result<Self> {
         spec.validate()?;
-        Self::from_storage(spec, Storage::copy_of(bytes)?).map(Self::with_true_as_one)
+        Storage::copy_of(bytes)?.into_tensor(spec).map(Self::with_true_as_one)
     }
 
     /// A tensor of zeros.
@@ -110,27 +110,9 @@ impl Tensor {
         self.view().scalars()
     }
 
+    /// Makes a tensor of zeros, and lets `fill` write its bytes in place.
     #[inline]
-    pub(crate) fn from_storage(spec: Typespec, storage: Storage) -> Result<Self> {
-        let expected = spec.byte_size();
-        let found = storage.bytes().len();
-        if expected != found {
-            return Err(Error::Count { what: format!("bytes for {spec}"), expected, found });
-        }
-        Ok(Self { spec, storage })
-    }
-
-    #[inline]
-    pub(crate) fn storage(&self) -> &Storage {
-        &self.storage
-    }
-
-    /// Makes a tensor of zeros, and lets `fill` write it.
-    #[inline]
-    pub(crate) fn filled(
-        spec: Typespec,
-        fill: impl FnOnce(&mut [u8]) -> Result<()>,
-    ) -> Result<Self> {
+    pub fn filled(spec: Typespec, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Self> {
         spec.validate()?;
         let mut storage = Storage::zeroed(spec.byte_size())?;
         fill(storage.bytes_mut().expect("new storage is not shared"))?;
@@ -186,6 +168,25 @@ impl PartialEq for Tensor {
 impl fmt::Display for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.view().fmt(f)
+    }
+}
+
+impl Storage {
+    /// A tensor's bytes, to be shared.
+    #[inline]
+    pub fn of(tensor: &Tensor) -> &Self {
+        &tensor.storage
+    }
+
+    /// Makes a tensor of the bytes, without a copy.
+    #[inline]
+    pub fn into_tensor(self, spec: Typespec) -> Result<Tensor> {
+        let expected = spec.byte_size();
+        let found = self.bytes().len();
+        if expected != found {
+            return Err(Error::Count { what: format!("bytes for {spec}"), expected, found });
+        }
+        Ok(Tensor { spec, storage: self })
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::data::{Element, ElementType, Error, Result, invalid, limits};
+use crate::data::{Element, ElementType, Error, Result, check_limit, invalid, limits};
 
 /// The sizes of a tensor's axes.
 pub type Dims = SmallVec<[usize; 4]>;
@@ -87,7 +87,8 @@ impl Typespec {
         Ok(Self { rest: Some(Arc::new(Rest { dims: self.dims().into(), names })), ..self })
     }
 
-    pub(crate) fn unnamed(&self) -> Self {
+    /// The same type and shape, with no axis names.
+    pub fn unnamed(&self) -> Self {
         Self::new(self.element, self.dims())
     }
 
@@ -167,17 +168,18 @@ impl Typespec {
         })
     }
 
+    /// Fails with [`Error::Mismatch`] unless this [accepts](Self::accepts) `found`, which `what` names.
     #[inline]
-    pub(crate) fn expect(&self, found: &Self, what: impl FnOnce() -> String) -> Result<()> {
+    pub fn expect(&self, found: &Self, what: impl FnOnce() -> String) -> Result<()> {
         if self.accepts(found) { Ok(()) } else { Err(Error::mismatch(what(), self, found)) }
     }
 
-    /// Checks the limits. Empty axes count as one, because XLA multiplies the others regardless.
-    pub(crate) fn validate(&self) -> Result<()> {
-        Error::check_limit("axes", self.rank() as u64, limits::RANK as u64)?;
+    /// Checks the [`limits`] on rank and size. Empty axes count as one, because XLA multiplies the others regardless.
+    pub fn validate(&self) -> Result<()> {
+        check_limit("axes", self.rank() as u64, limits::RANK as u64)?;
         let bytes = (self.dims().iter())
             .fold(self.element.size(), |bytes, &size| bytes.saturating_mul(size.max(1)));
-        Error::check_limit("bytes in a tensor", bytes as u64, limits::TENSOR_BYTES)
+        check_limit("bytes in a tensor", bytes as u64, limits::TENSOR_BYTES)
     }
 }
 

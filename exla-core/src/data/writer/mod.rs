@@ -8,10 +8,9 @@ mod value;
 
 use std::fmt::{self, Display, Write as _};
 
-pub use custom_calls::HOOK_TARGET;
 pub use custom_calls::{
-    KERNEL_ATTRIBUTE, KERNEL_SYMBOL_PREFIX, ROW_KERNEL_SYMBOL_PREFIX, SHARD_KERNEL_SYMBOL_PREFIX,
-    Transfer,
+    HOOK_TARGET, KERNEL_ATTRIBUTE, KERNEL_SYMBOL_PREFIX, ROW_KERNEL_SYMBOL_PREFIX,
+    SHARD_KERNEL_SYMBOL_PREFIX, Transfer,
 };
 pub(crate) use custom_calls::{KERNEL_TARGET, TAKES_ROW, TRANSFER_TARGET};
 pub use manual::{Partitioner, manual_attributes, sharding_text};

@@ -10,10 +10,9 @@ mod shared;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+pub use disk::{CacheUsage, DiskCache};
 use lru::LruCache;
 use parking_lot::Mutex;
-
-pub use disk::{CacheUsage, DiskCache};
 
 use crate::data::Result;
 use crate::data::callback::ensure_may_wait;

@@ -1,9 +1,10 @@
 //! The options of a new client.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::Client;
-use crate::data::{Result, invalid};
+use crate::data::{Platform, Result, invalid};
 use crate::pjrt::{ClientOption, Plugin, RawClient};
 use crate::runtime::cache::{CacheOptions, Caches, DiskCache};
 use crate::runtime::device::Connection;
@@ -21,7 +22,7 @@ pub struct ClientBuilder {
     cpu_devices: Option<usize>,
     threads: Option<usize>,
     kernels: bool,
-    rehearses_gpu: bool,
+    pretended: Option<Platform>,
     preallocate: bool,
     memory_fraction: Option<f32>,
     caches: CacheOptions,
@@ -35,7 +36,7 @@ impl ClientBuilder {
             cpu_devices: None,
             threads: None,
             kernels: true,
-            rehearses_gpu: false,
+            pretended: None,
             preallocate: false,
             memory_fraction: None,
             caches: CacheOptions::default(),
@@ -111,32 +112,25 @@ impl ClientBuilder {
         // XLA would count the machine's cores, and overlook a container's quota.
         let cores = Threads::all().count();
         let threads = self.threads.map_or(cores, |count| count.min(cores));
-        let threads = Some(threads).filter(|_| !self.plugin.is_cuda());
+        let threads = Some(threads).filter(|_| self.plugin.gpu_platform().is_none());
         let raw = RawClient::open(self.plugin, &self.plugin_options(), threads)?;
-        let first = if raw.is_cpu { 0 } else { self.processes.first_of(raw.devices.len()) };
+        let first = match raw.platform {
+            Platform::Cpu => 0,
+            _ => self.processes.first_of(raw.devices.len()),
+        };
         let client = self.around(raw, threads);
         if first == 0 { Ok(client) } else { client.on_device(first) }
     }
 
-    pub(crate) fn rehearsing_gpu(self) -> Self {
-        Self { rehearses_gpu: true, kernels: false, ..self }
-    }
-
-    /// A client that compiles for `count` GPUs with these figures, and needs none.
-    pub(crate) fn build_for_described_gpus(self, figures: &str, count: usize) -> Result<Client> {
-        let client = RawClient::described(self.plugin, figures, count)?;
-        Ok(self.around(client, None))
-    }
-
     fn around(self, client: RawClient, threads: Option<usize>) -> Client {
-        let connection =
-            Connection::new(client, self.kernels, self.rehearses_gpu, threads, self.processes);
+        let platform = self.pretended.unwrap_or(client.platform);
+        let connection = Connection::new(client, platform, self.kernels, threads, self.processes);
         Client::new(Arc::new(connection), Arc::new(Caches::new(self.caches)))
     }
 
     fn plugin_options(&self) -> Vec<(&'static str, ClientOption)> {
         let mut options = Vec::new();
-        if self.plugin.is_cuda() {
+        if self.plugin.gpu_platform().is_some() {
             options.push(("preallocate", ClientOption::Bool(self.preallocate)));
             if let Some(share) = self.memory_fraction {
                 options.push(("memory_fraction", ClientOption::Float(share)));
@@ -149,4 +143,19 @@ impl ClientBuilder {
         }
         options
     }
+}
+
+/// Makes a CPU client report [`Platform::Cuda`], and so gives it a GPU's programs, loops and transfers.
+/// Tests run those without one, which is a *rehearsal*.
+pub fn pretending_cuda(builder: ClientBuilder) -> ClientBuilder {
+    ClientBuilder { pretended: Some(Platform::Cuda), kernels: false, ..builder }
+}
+
+/// A client that compiles for `count` GPUs, and needs neither those, nor a driver, nor NVIDIA's
+/// libraries. `figures` is XLA's `GpuTargetConfigProto`, as text.
+pub fn described_gpus(plugin: &Path, figures: &str, count: usize) -> Result<Client> {
+    let plugin = Plugin::load_to_compile(plugin)?;
+    let client = RawClient::described(plugin, figures, count)?;
+    // Nothing will run, so what stayed cached would only take memory.
+    Ok(ClientBuilder::new(plugin).memory_cache(1).around(client, None))
 }

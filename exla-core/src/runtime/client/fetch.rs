@@ -3,7 +3,7 @@
 use super::Client;
 use crate::data::Result;
 use crate::data::callback::ensure_may_wait;
-use crate::runtime::executable::Executable;
+use crate::runtime::executable::{Executable, footprint};
 use crate::runtime::store::{Reference, Store};
 
 impl Client {
@@ -20,6 +20,6 @@ impl Store {
         let placement = (client.device().id(), client.device_is_chosen, &client.xla_options);
         let key = format!("{} {placement:?}", reference.sha256);
         let load = || client.load(&self.verified(reference)?);
-        client.caches.fetched.get_or_make(&key, Executable::footprint, load)
+        client.caches.fetched.get_or_make(&key, footprint, load)
     }
 }

@@ -9,13 +9,14 @@ mod sharded;
 use std::fmt;
 use std::sync::{Arc, Weak};
 
-pub use builder::ClientBuilder;
+pub use builder::{ClientBuilder, described_gpus, pretending_cuda};
 use parking_lot::Mutex;
 
 use crate::data::container::Flat;
 use crate::data::container::argument::ArgumentData;
 use crate::data::program::Program;
-use crate::data::{Arguments, Buffer, Result, invalid};
+use crate::data::{Arguments, Buffer, Platform, Result, invalid};
+use crate::internal::{ArgumentParts, DeviceAccess};
 use crate::pjrt::Plugin;
 use crate::runtime::cache::{CacheOptions, Caches, CompileStats};
 use crate::runtime::device::{Connection, Device};
@@ -62,9 +63,9 @@ impl Client {
         self.device.plugin()
     }
 
-    /// `cpu`, `cuda`, or what another plugin calls itself.
-    pub fn platform(&self) -> &str {
-        &self.device.client().platform
+    /// The kind of its devices.
+    pub fn platform(&self) -> Platform {
+        self.device.platform()
     }
 
     /// The plugin's own description of its build.

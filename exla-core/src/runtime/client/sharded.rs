@@ -3,7 +3,7 @@
 use super::Client;
 use crate::data::container::Flat;
 use crate::data::files::TensorFile;
-use crate::data::{Arguments, Buffer, Container, Error, Result, Sharding};
+use crate::data::{Arguments, Buffer, Container, Result, Sharding, check_count};
 
 impl Client {
     /// Divides each leaf by the sharding in its place, among the devices from the current one on.
@@ -15,7 +15,7 @@ impl Client {
     ) -> Result<A::With<Buffer>> {
         let flat = Flat::of(&values);
         let shardings = shardings.leaves();
-        Error::check_count("shardings", flat.leaves.len(), shardings.len())?;
+        check_count("shardings", flat.leaves.len(), shardings.len())?;
         let mut buffers = Vec::new();
         for (index, (value, sharding)) in flat.leaves.iter().zip(&shardings).enumerate() {
             buffers.push(self.device.divide(value, sharding, &|| format!("tensor {index}"))?);

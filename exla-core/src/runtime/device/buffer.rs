@@ -7,7 +7,7 @@ use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Device;
-use crate::data::{Buffer, DeviceMemory, Result, Tensor, Typespec};
+use crate::data::{Buffer, DeviceMemory, Platform, Result, Tensor, Typespec};
 use crate::pjrt::RawBuffer;
 
 struct OnDevice {
@@ -23,7 +23,7 @@ impl Device {
     pub fn upload(&self, tensor: &Tensor) -> Result<Buffer> {
         let _guard = self.acquire_for_transfer()?;
         let mut raw = self.start_upload(tensor, true)?;
-        if self.is_cpu() {
+        if self.plugin_platform() == Platform::Cpu {
             raw.wait()?;
         } else {
             raw.end_loan()?;
@@ -46,7 +46,7 @@ impl Device {
     pub(crate) fn read_with_lock_held(&self, raw: &RawBuffer, spec: &Typespec) -> Result<Tensor> {
         Tensor::filled(spec.clone(), |bytes| match bytes.len() {
             0 => Ok(()),
-            _ if self.is_cpu() => raw.read_in_place(bytes),
+            _ if self.plugin_platform() == Platform::Cpu => raw.read_in_place(bytes),
             _ => raw.download(spec.rank(), bytes),
         })
     }
@@ -73,7 +73,7 @@ impl Buffer {
         let is_direct = self.sharding().is_none() && source.shares_client_with(device);
         // A CPU's memory is the host's, so the plugin would make the same one copy, on a thread
         // that a stream may be holding.
-        match is_direct && source != device && !device.is_cpu() {
+        match is_direct && source != device && device.plugin_platform() != Platform::Cpu {
             true => self.copy_by_plugin(device),
             false => device.upload(&self.to_host()?),
         }

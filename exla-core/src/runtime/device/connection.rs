@@ -10,6 +10,7 @@ use exla_kernels::Threads;
 use parking_lot::Mutex;
 
 use super::Copier;
+use crate::data::Platform;
 use crate::pjrt::{RawClient, RawDevice};
 use crate::runtime::processes::Processes;
 use crate::runtime::sync::DeviceLock;
@@ -18,6 +19,8 @@ pub(crate) struct Connection {
     // Before `client`: a copier's memory must be freed while the CUDA context is there.
     pub(super) devices: Vec<DeviceState>,
     pub client: RawClient,
+    /// The plugin's, unless a rehearsal pretends another.
+    pub platform: Platform,
     /// Whether registered kernels stand in for their definitions.
     pub uses_kernels: bool,
     pub kernel_threads: Threads,
@@ -37,27 +40,28 @@ pub(super) struct DeviceState {
 impl Connection {
     pub fn new(
         client: RawClient,
+        platform: Platform,
         wants_kernels: bool,
-        rehearses_gpu: bool,
         threads: Option<usize>,
         processes: Processes,
     ) -> Self {
         let state = |device| DeviceState {
-            lock: if client.is_cpu && !rehearses_gpu {
+            lock: if platform == Platform::Cpu {
                 Arc::default()
             } else {
                 shared_lock(&client, device)
             },
-            copier: Copier::new(client.is_cpu, rehearses_gpu),
+            copier: Copier::new(platform, client.platform),
             buffer_bytes: AtomicUsize::new(0),
         };
         Self {
             devices: client.devices.iter().map(state).collect(),
-            uses_kernels: wants_kernels && client.is_cpu && client.plugin.has_ffi(),
+            uses_kernels: wants_kernels && platform == Platform::Cpu && client.plugin.has_ffi(),
             kernel_threads: threads.map_or_else(Threads::all, Threads::at_most),
             is_stuck: AtomicBool::new(false),
             teams: DeviceLock::default(),
             processes,
+            platform,
             client,
         }
     }
@@ -66,5 +70,5 @@ impl Connection {
 /// CPU clients have threads of their own, but all clients of one GPU get in each other's way.
 fn shared_lock(client: &RawClient, device: &RawDevice) -> Arc<DeviceLock> {
     static SHARED: Mutex<BTreeMap<(String, usize), Arc<DeviceLock>>> = Mutex::new(BTreeMap::new());
-    SHARED.lock().entry((client.platform.clone(), device.ordinal)).or_default().clone()
+    SHARED.lock().entry((client.platform_name.clone(), device.ordinal)).or_default().clone()
 }

@@ -12,10 +12,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) use connection::Connection;
 pub use copier::{Copier, DriverCalls};
+use easy_ext::ext;
 pub use per_device::PerDevice;
 
 use crate::data::callback::ensure_may_wait;
-use crate::data::{Error, Result};
+use crate::data::{Error, Platform, Result};
 use crate::pjrt::{MemoryUsage, Plugin, RawClient, RawDevice};
 use crate::runtime::processes::Processes;
 use crate::runtime::sync::{DeviceGuard, DeviceLock};
@@ -38,39 +39,35 @@ impl Device {
         &self.raw().kind
     }
 
-    /// Whether the device's memory is the host's.
+    /// The kind of device that it is.
     #[inline]
-    pub fn is_cpu(&self) -> bool {
-        self.client().is_cpu
+    pub fn platform(&self) -> Platform {
+        self.connection.platform
     }
 
     /// The memory in use now.
     pub fn memory_usage(&self) -> MemoryUsage {
-        let reported = if self.is_cpu() { None } else { self.client().memory_usage(self.id) };
+        let reported = if self.plugin_platform() == Platform::Cpu {
+            None
+        } else {
+            self.client().memory_usage(self.id)
+        };
         reported.unwrap_or_else(|| MemoryUsage {
             bytes_in_use: self.state().buffer_bytes.load(Relaxed),
             bytes_limit: None,
         })
     }
 
+    /// The platform of the plugin's own memory, threads and compiler, whatever a rehearsal pretends.
     #[inline]
-    pub(crate) fn lock(&self) -> &DeviceLock {
-        &self.state().lock
+    pub(crate) fn plugin_platform(&self) -> Platform {
+        self.client().platform
     }
 
     /// What a run on several CPU devices takes before their own locks. The CPU plugins start such a
     /// run only when the one before it has ended, also if the two share no device.
     pub(crate) fn lock_of_teams(&self) -> Option<&DeviceLock> {
-        self.is_cpu().then(|| &self.connection.teams)
-    }
-
-    pub(crate) fn processes(&self) -> &Processes {
-        &self.connection.processes
-    }
-
-    #[inline]
-    pub(crate) fn copier(&self) -> &Copier {
-        &self.state().copier
+        (self.plugin_platform() == Platform::Cpu).then(|| &self.connection.teams)
     }
 
     #[inline]
@@ -85,12 +82,6 @@ impl Device {
     /// Another device of the same client.
     pub(crate) fn sibling(&self, id: usize) -> Self {
         Self { connection: self.connection.clone(), id }
-    }
-
-    /// Refuses `action`, which needs threads, if they stayed in the parent of a forked process.
-    #[inline]
-    pub(crate) fn ensure_not_forked(&self, action: &'static str) -> Result<()> {
-        if self.client().is_forked() { Err(Error::Forked(action)) } else { Ok(()) }
     }
 
     /// Waits for the device, in order to do `action`.
@@ -114,7 +105,7 @@ impl Device {
     /// it may be made by whoever has reserved the device.
     #[inline]
     fn acquire_for_transfer(&self) -> Result<Option<DeviceGuard<'_>>> {
-        if self.is_cpu() {
+        if self.plugin_platform() == Platform::Cpu {
             return Ok(None);
         }
         ensure_may_wait("transfer a buffer")?;
@@ -138,6 +129,33 @@ impl Device {
     }
 }
 
+/// What a run needs of its device.
+#[ext(DeviceAccess)]
+pub impl Device {
+    /// What each run on it holds.
+    #[inline]
+    fn lock(&self) -> &DeviceLock {
+        &self.state().lock
+    }
+
+    /// The way to the tensors of the custom calls on it.
+    #[inline]
+    fn copier(&self) -> &Copier {
+        &self.state().copier
+    }
+
+    /// Those of its client.
+    fn processes(&self) -> &Processes {
+        &self.connection.processes
+    }
+
+    /// Refuses `action`, which needs threads, if they stayed in the parent of a forked process.
+    #[inline]
+    fn ensure_not_forked(&self, action: &'static str) -> Result<()> {
+        if self.client().is_forked() { Err(Error::Forked(action)) } else { Ok(()) }
+    }
+}
+
 impl PartialEq for Device {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
@@ -149,6 +167,6 @@ impl Eq for Device {}
 
 impl fmt::Debug for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.client().platform, self.id)
+        write!(f, "{}:{}", self.client().platform_name, self.id)
     }
 }

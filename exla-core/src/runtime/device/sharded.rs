@@ -5,8 +5,9 @@ use std::fmt;
 use super::Device;
 use crate::data::container::argument::ArgumentData;
 use crate::data::{
-    Argument, Buffer, DeviceMemory, Error, Result, Sharding, Tensor, Typespec, invalid,
+    Argument, Buffer, DeviceMemory, Result, Sharding, Tensor, Typespec, check_count, invalid,
 };
+use crate::internal::ArgumentParts;
 
 pub(super) struct Sharded {
     pub shards: Vec<Buffer>,
@@ -21,7 +22,7 @@ impl Buffer {
     /// Parts that hold the same block may differ, as the states of replicas do. The value then
     /// cannot be read whole.
     pub fn from_shards(sharding: &Sharding, shards: Vec<Self>) -> Result<Self> {
-        Error::check_count("shards", sharding.partitions(), shards.len())?;
+        check_count("shards", sharding.partitions(), shards.len())?;
         let Some(first) = shards.first() else { invalid!("a buffer needs at least one shard") };
         let devices = first.device().and_next(shards.len())?;
         for (index, (shard, device)) in shards.iter().zip(&devices).enumerate() {
@@ -55,7 +56,7 @@ impl Buffer {
 
     /// Whether all of it lies on this device, and nothing on another.
     #[inline]
-    pub(crate) fn is_on(&self, device: &Device) -> bool {
+    pub fn is_on(&self, device: &Device) -> bool {
         self.sharded().is_none() && self.device() == device
     }
 

@@ -1,20 +1,26 @@
 //! Checks the arguments of a run, and decides which of them are donated.
 
+use easy_ext::ext;
 use smallvec::SmallVec;
 
 use super::Executable;
 use crate::data::callback::ensure_may_wait;
 use crate::data::container::argument::ArgumentData;
-use crate::data::interface::Delivery;
-use crate::data::{Argument, Buffer, Error, Result, invalid};
+use crate::data::interface::{Delivery, check_range};
+use crate::data::{Argument, Buffer, Error, Platform, Result, check_count, invalid};
+use crate::internal::ArgumentParts;
 use crate::runtime::device::Device;
 
 /// The arguments for one device.
 pub type ArgumentList = SmallVec<[Argument; 2]>;
 
-impl Executable {
+/// Gets arguments ready for a run.
+#[ext(Prepare)]
+pub impl Executable {
+    /// Checks one list of arguments per device against the signature, and brings to the host what
+    /// the devices cannot take as it is.
     #[inline]
-    pub(crate) fn prepare(&self, lists: &mut [ArgumentList]) -> Result<()> {
+    fn prepare(&self, lists: &mut [ArgumentList]) -> Result<()> {
         ensure_may_wait("run a program")?;
         if let [list] = lists
             && self.devices().len() > 1
@@ -22,9 +28,9 @@ impl Executable {
             return self.prepare_spread(list);
         }
         let what = "argument lists, one for each replica or partition";
-        Error::check_count(what, self.devices().len(), lists.len())?;
+        check_count(what, self.devices().len(), lists.len())?;
         for (list, device) in lists.iter_mut().zip(self.devices()) {
-            Error::check_count("arguments", self.signature().parameters.len(), list.len())?;
+            check_count("arguments", self.signature().parameters.len(), list.len())?;
             for (index, argument) in list.iter_mut().enumerate() {
                 self.prepare_one(index, argument, device)?;
             }
@@ -32,8 +38,10 @@ impl Executable {
         Ok(())
     }
 
+    /// Donates the buffers that the program can write over, and that nobody else holds.
+    /// `arguments` are those from position `first` on.
     #[inline]
-    pub(crate) fn donate_what_is_unshared(&self, arguments: &mut [Argument], first: usize) {
+    fn donate_what_is_unshared(&self, arguments: &mut [Argument], first: usize) {
         let parameters = self.signature().parameters.iter().skip(first);
         for (argument, parameter) in arguments.iter_mut().zip(parameters) {
             let is_unshared =
@@ -42,6 +50,14 @@ impl Executable {
         }
     }
 
+    /// Divides a value among all the devices, as the program takes the argument at `index`.
+    fn divide(&self, index: usize, value: &Argument, what: &dyn Fn() -> String) -> Result<Buffer> {
+        self.check_copies(value)?;
+        self.device().divide(value, &self.spread_sharding(index), what)
+    }
+}
+
+impl Executable {
     #[inline]
     fn prepare_one(&self, index: usize, argument: &mut Argument, device: &Device) -> Result<()> {
         let parameter = &self.signature().parameters[index];
@@ -55,7 +71,9 @@ impl Executable {
             (_, Delivery::Unused) | (ArgumentData::Host(_), _) => true,
             (ArgumentData::Deferred(_), delivery) => delivery == Delivery::Lazy,
             // Reading a GPU's buffer waits for that GPU, which a running program must not.
-            (ArgumentData::Device(buffer), Delivery::Lazy) => buffer.device().is_cpu(),
+            (ArgumentData::Device(buffer), Delivery::Lazy) => {
+                buffer.device().plugin_platform() == Platform::Cpu
+            }
             (ArgumentData::Device(buffer), _) => {
                 is_operand(buffer, argument.donated, device, &what)?
             }
@@ -64,7 +82,7 @@ impl Executable {
         if !can_stay {
             argument.data = ArgumentData::Host(argument.fetch(&what)?);
         }
-        parameter.check_range(argument, &what)
+        check_range(parameter, argument, &what)
     }
 
     #[cold]

@@ -11,7 +11,7 @@ use super::{options, read};
 use crate::data::hlo::{self, Module};
 use crate::data::program::Program;
 use crate::data::repair::{self, Destination};
-use crate::data::{Error, Result};
+use crate::data::{Error, Platform, Result};
 use crate::pjrt::{RawClient, RawExecutable};
 use crate::runtime::kernel::{self, Kernel};
 use crate::runtime::sync::threads;
@@ -42,8 +42,7 @@ pub(super) fn hlo_of(placement: &Placement, program: &Program) -> Result<Option<
 }
 
 fn is_known_plugin(placement: &Placement) -> bool {
-    let client = placement.devices[0].client();
-    client.is_cpu || client.is_cuda()
+    placement.devices[0].plugin_platform() != Platform::Other
 }
 
 fn in_compiler<T: Send>(
@@ -68,17 +67,18 @@ fn compile_repaired(placement: &Placement, program: &Program) -> Result<RawExecu
     let destination = Destination {
         replicas: program.replicas(),
         partitions: program.partitions(),
-        must_forbid_tf32: client.is_cuda() && !placement.target.tf32,
-        reductions_skip_nan: client.is_cpu && client.plugin.api_version() > (0, 81),
+        must_forbid_tf32: client.platform == Platform::Cuda && !placement.target.tf32,
+        reductions_skip_nan: client.platform == Platform::Cpu
+            && client.plugin.api_version() > (0, 81),
     };
     repair::before_passes(&mut module, &destination)?;
 
     let mut options = placement.options.clone();
-    if client.is_cuda() && repair::has_row_times_columns(&module) {
+    if client.platform == Platform::Cuda && repair::has_row_times_columns(&module) {
         // It makes a sum of such a product, and may write all the terms to memory first.
         options::disable_pass(&mut options.overrides, "dot-strength-reduction");
     }
-    let needs_review = client.is_cpu && repair::may_write_in_place(&module);
+    let needs_review = client.platform == Platform::Cpu && repair::may_write_in_place(&module);
     let raw = compile_hlo(client, module, &options)?;
     if !needs_review {
         return Ok(raw);

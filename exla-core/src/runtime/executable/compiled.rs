@@ -6,8 +6,9 @@ use super::discovered::Discovered;
 use super::inbox::Inbox;
 use super::options::XlaOptions;
 use super::target::{Placement, Target};
-use crate::data::Result;
 use crate::data::program::Program;
+use crate::data::{Platform, Result};
+use crate::internal::{DeviceAccess, ProgramInterface};
 use crate::pjrt::{RawExecutable, ffi};
 use crate::runtime::device::Device;
 use crate::runtime::kernel::Kernel;
@@ -79,9 +80,9 @@ pub(super) fn prepare_plugin<'a>(
     let first = &placement.devices[0];
     first.ensure_not_forked("compile")?;
     if program.calls_host() || !placement.kernels.is_empty() {
-        ffi::register(first.plugin(), &first.client().platform)?;
+        ffi::register(first.plugin(), &first.client().platform_name)?;
     }
-    if first.is_cpu() {
+    if first.plugin_platform() == Platform::Cpu {
         return Ok(Vec::new());
     }
     placement.devices.iter().map(|device| device.acquire("compile")).collect()

@@ -12,7 +12,8 @@ use super::{Compiled, Executable, Placement, Target, XlaOptions};
 use crate::data::files::{AtomicFile, DUMP_MAGIC};
 use crate::data::interface::{FlagTable, Signature};
 use crate::data::program::{Program, identity_of};
-use crate::data::{Error, Result, limits};
+use crate::data::{Error, Result, check_limit, limits};
+use crate::internal::ProgramInterface;
 
 const VERSION: u32 = 1;
 const CHECKSUM_BYTES: usize = 32;
@@ -101,7 +102,7 @@ impl Executable {
             bytes.extend(section);
         }
         bytes.extend(Sha256::digest(&bytes));
-        Error::check_limit("bytes in a dump", bytes.len() as u64, limits::DUMP_BYTES)?;
+        check_limit("bytes in a dump", bytes.len() as u64, limits::DUMP_BYTES)?;
         Ok(bytes)
     }
 

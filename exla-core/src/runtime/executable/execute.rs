@@ -6,6 +6,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
+use easy_ext::ext;
 use parking_lot::MutexGuard;
 use smallvec::SmallVec;
 
@@ -13,8 +14,9 @@ use super::inbox::Inbox;
 use super::{ArgumentList, Executable};
 use crate::data::container::argument::ArgumentData;
 use crate::data::interface::Delivery;
-use crate::data::{Buffer, Error, Result, RunFailure, probe_memory};
-use crate::pjrt::ffi::{Callees, Handler, RunContext};
+use crate::data::{Buffer, Error, Platform, Result, RunFailure, probe_memory};
+use crate::internal::{DeviceAccess, ProgramInterface};
+use crate::pjrt::ffi::{CallFrame, Callees, Handler, RunContext};
 use crate::pjrt::{BufferHandle, Launch, RawBuffer};
 use crate::runtime::device::Device;
 use crate::runtime::kernel::KernelRun;
@@ -33,35 +35,16 @@ struct Operands<'a> {
     inbox: Option<MutexGuard<'a, Inbox>>,
 }
 
-impl Executable {
-    /// Whether one run takes as long as another, whatever their values, and waits for nobody.
-    pub(crate) fn has_steady_time(&self) -> bool {
-        self.device().is_cpu()
-            && self.devices().len() == 1
-            && !self.program().calls_host()
-            && !self.program().has_unsteady_time()
-            && self.0.compiled.kernels.iter().all(|kernel| kernel.is_built_in())
-    }
-
-    /// Runs a program that [has a steady time](Self::has_steady_time), or is [`Error::Busy`] at once.
-    pub(crate) fn run_if_free(&self, arguments: ArgumentList) -> Result<ResultList> {
-        debug_assert!(self.has_steady_time());
-        let mut lists = [arguments];
-        self.prepare(&mut lists)?;
-        let lock = self.device().lock();
-        let guard = lock.try_acquire().filter(|_| lock.reservation().is_none());
-        let Some(_guard) = guard else {
-            return Err(Error::Busy { device: self.device().id(), reason: "another run has it" });
-        };
-        // SAFETY: the lists are prepared, and are dropped after the run.
-        Ok(unsafe { self.execute_with_lock_held(&lists, None) }?)
-    }
-
+/// Runs an executable on arguments that are prepared.
+#[ext(Execute)]
+pub impl Executable {
+    /// Takes the devices and runs. Returns the results of one device after another.
+    ///
     /// # Safety
-    /// `lists` has passed [`prepare`](Self::prepare), and once the run has started, the donated
+    /// `lists` has passed [`prepare`](super::Prepare::prepare), and once the run has started, the donated
     /// buffers in it are not used again.
     #[inline]
-    pub(crate) unsafe fn execute(
+    unsafe fn execute(
         &self,
         lists: &[ArgumentList],
         handler: Option<&dyn Handler>,
@@ -80,20 +63,11 @@ impl Executable {
         unsafe { self.execute_with_lock_held(lists, handler) }
     }
 
-    /// All that a run must hold, in the order in which everyone takes them.
-    #[inline]
-    pub(crate) fn locks(&self) -> impl Iterator<Item = &DeviceLock> {
-        self.lock_of_teams().into_iter().chain(self.devices().iter().map(Device::lock))
-    }
-
-    #[inline]
-    fn lock_of_teams(&self) -> Option<&DeviceLock> {
-        if self.devices().len() > 1 { self.device().lock_of_teams() } else { None }
-    }
-
+    /// Like [`execute`](Self::execute), on devices that the caller holds.
+    ///
     /// # Safety
-    /// As for [`execute`](Self::execute).
-    pub(crate) unsafe fn execute_with_lock_held(
+    /// As for that.
+    unsafe fn execute_with_lock_held(
         &self,
         lists: &[ArgumentList],
         handler: Option<&dyn Handler>,
@@ -106,7 +80,10 @@ impl Executable {
         let has_several_devices = devices > 1;
         // A forked process can run only what runs on the calling thread: a light program on one CPU.
         let is_forked = client.is_forked();
-        if is_forked && (has_several_devices || !client.is_cpu || connection.is_stuck.load(Relaxed))
+        if is_forked
+            && (has_several_devices
+                || client.platform != Platform::Cpu
+                || connection.is_stuck.load(Relaxed))
         {
             return Err(Error::Forked("run a program").into());
         }
@@ -177,6 +154,38 @@ impl Executable {
             None => Ok(results),
             Some(error) => Err(RunFailure { error, started: true }),
         }
+    }
+
+    /// All that a run must hold, in the order in which everyone takes them.
+    #[inline]
+    fn locks(&self) -> impl Iterator<Item = &DeviceLock> {
+        self.lock_of_teams().into_iter().chain(self.devices().iter().map(Device::lock))
+    }
+
+    /// Which of its devices makes this call, if the plugin says.
+    #[inline]
+    fn calling_device(&self, frame: &CallFrame<'_>) -> Option<usize> {
+        if let [_] = self.devices() {
+            return Some(0);
+        }
+        let ordinal = frame.device_ordinal()?;
+        self.devices().iter().position(|device| device.raw().ordinal == ordinal)
+    }
+
+    /// Whether one run takes as long as another, whatever their values, and waits for nobody.
+    fn has_steady_time(&self) -> bool {
+        self.device().plugin_platform() == Platform::Cpu
+            && self.devices().len() == 1
+            && !self.program().calls_host()
+            && !self.program().has_unsteady_time()
+            && self.0.compiled.kernels.iter().all(|kernel| kernel.is_built_in())
+    }
+}
+
+impl Executable {
+    #[inline]
+    fn lock_of_teams(&self) -> Option<&DeviceLock> {
+        if self.devices().len() > 1 { self.device().lock_of_teams() } else { None }
     }
 
     /// A handler is told of a failed check in place of the caller, who then still gets the results.

@@ -2,7 +2,7 @@
 //!
 //! On CPU, making and destroying a buffer costs as much as a light run does.
 
-use crate::data::{Result, Tensor};
+use crate::data::{Platform, Result, Tensor};
 use crate::pjrt::{BufferHandle, RawBuffer};
 use crate::runtime::device::Device;
 
@@ -16,7 +16,7 @@ impl Inbox {
     /// Whether an operand that the program does not write over should come this way.
     #[inline]
     pub fn suits(device: &Device, tensor: &Tensor) -> bool {
-        device.is_cpu() && (1..=LARGEST).contains(&tensor.bytes().len())
+        device.plugin_platform() == Platform::Cpu && (1..=LARGEST).contains(&tensor.bytes().len())
     }
 
     /// The buffer of one place, with the tensor in it. Hold the inbox until the run has ended.

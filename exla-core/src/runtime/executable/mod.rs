@@ -18,11 +18,11 @@ use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, Once, OnceLock};
 
-pub use arguments::ArgumentList;
+pub use arguments::{ArgumentList, Prepare};
 pub(crate) use compiled::Compiled;
 pub(crate) use dump::Dump;
 pub use dump::DumpInfo;
-pub use execute::ResultList;
+pub use execute::{Execute, ResultList};
 pub(crate) use options::{TF32, XlaOptions, add_option};
 pub(crate) use target::Placement;
 pub use target::Target;
@@ -31,7 +31,8 @@ use crate::data::callback::ensure_may_wait;
 use crate::data::hlo::Module;
 use crate::data::interface::{Delivery, Signature};
 use crate::data::program::Program;
-use crate::data::{Error, Result, Sharding};
+use crate::data::{Error, Platform, Result, Sharding, check_count};
+use crate::internal::ProgramInterface;
 use crate::pjrt::MemoryPlan;
 use crate::runtime::device::Device;
 use crate::runtime::evictable::make_room;
@@ -71,7 +72,7 @@ impl Executable {
         let signature = program.signature().or(discovered.map(|found| &found.signature));
         let signature =
             signature.cloned().ok_or_else(|| Error::Dump("the dump has no signature".into()))?;
-        Error::check_count("results", signature.results.len(), actual.len())?;
+        check_count("results", signature.results.len(), actual.len())?;
 
         let unsharded = |spec| Sharding::unsharded(spec, program.partitions());
         let mut found = discovered.into_iter().flat_map(|found| found.operands.iter().cloned());
@@ -86,7 +87,7 @@ impl Executable {
         };
         // Results are read by these typespecs, so our reading of the program must not be all
         // that they rest on.
-        Error::check_count("results of the compiled program", results.len(), actual.len())?;
+        check_count("results of the compiled program", results.len(), actual.len())?;
         for (index, (ours, theirs)) in results.iter().zip(actual).enumerate() {
             ours.shard().expect(theirs, || format!("result {index} of the compiled program"))?;
         }
@@ -158,30 +159,9 @@ impl Executable {
         self.0.compiled.raw.memory_plan()
     }
 
-    /// The same program, compiled without XLA's optimizations and past every cache.
-    pub(crate) fn unoptimized(&self) -> Result<Self> {
-        ensure_may_wait("compile")?;
-        let options = options::without_optimizations(&self.0.compiled.xla_options);
-        let placement = Placement::new(self.device(), self.program(), &options)?;
-        make_room()?;
-        Self::new(Arc::new(Compiled::compile(&placement, self.program())?), self.program().clone())
-    }
-
-    /// Its program as the plugin reads it, with the definitions of its kernels, if the plugin tells.
-    pub(crate) fn hlo(&self) -> Result<Option<Module>> {
-        ensure_may_wait("compile")?;
-        let options = &self.0.compiled.xla_options;
-        compile::hlo_of(&Placement::new(self.device(), self.program(), options)?, self.program())
-    }
-
     /// The server that its calls without blocking go through, from the first on.
     pub(crate) fn server(&self) -> &OnceLock<ErasedServer> {
         &self.0.server
-    }
-
-    /// About how much of the host's memory it takes.
-    pub(crate) fn footprint(&self) -> usize {
-        self.0.compiled.footprint + self.program().code().len()
     }
 }
 
@@ -191,10 +171,39 @@ impl fmt::Debug for Executable {
     }
 }
 
+/// The same program, compiled without XLA's optimizations and past every cache.
+pub fn unoptimized(executable: &Executable) -> Result<Executable> {
+    ensure_may_wait("compile")?;
+    let options = options::without_optimizations(&executable.0.compiled.xla_options);
+    let placement = Placement::new(executable.device(), executable.program(), &options)?;
+    make_room()?;
+    Executable::new(
+        Arc::new(Compiled::compile(&placement, executable.program())?),
+        executable.program().clone(),
+    )
+}
+
+/// The program as the plugin reads it, with the definitions of its kernels, if the plugin tells.
+pub fn hlo_of(executable: &Executable) -> Result<Option<Module>> {
+    ensure_may_wait("compile")?;
+    let options = &executable.0.compiled.xla_options;
+    compile::hlo_of(
+        &Placement::new(executable.device(), executable.program(), options)?,
+        executable.program(),
+    )
+}
+
+/// About how much of the host's memory an executable takes.
+pub fn footprint(executable: &Executable) -> usize {
+    executable.0.compiled.footprint + executable.program().code().len()
+}
+
 fn bytes_to_probe(compiled: &Compiled, signature: &Signature) -> Option<usize> {
     /// A process that lacks less than this is about to end anyway.
     const WORTH_PROBING: usize = 1 << 20;
-    if !compiled.devices[0].is_cpu() || !signature.parameters.iter().any(|it| it.donatable) {
+    if compiled.devices[0].plugin_platform() != Platform::Cpu
+        || !signature.parameters.iter().any(|it| it.donatable)
+    {
         return None;
     }
     let plan = compiled.raw.memory_plan().ok()?;

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::proto::Override;
+use crate::data::Platform;
 use crate::pjrt::XLA_FLAGS;
 use crate::runtime::device::Device;
 
@@ -80,22 +81,21 @@ pub(super) fn add_toolkit(overrides: &mut BTreeMap<String, Override>, folder: &P
 
 fn our_options(device: &Device) -> XlaOptions {
     let mut options = XlaOptions::new();
-    if device.is_cpu() {
-        // With this on, `max` and `min` lose NaNs, against the StableHLO specification.
-        add_option(&mut options, "xla_cpu_enable_fast_min_max", "false");
-    }
-    if device.client().is_cuda() {
+    match device.plugin_platform() {
+        Platform::Cpu => {
+            // With this on, `max` and `min` lose NaNs, against the StableHLO specification.
+            add_option(&mut options, "xla_cpu_enable_fast_min_max", "false");
+            if device.plugin().api_version() <= (0, 81) {
+                // In the pinned plugin, this pass scrambles the elements of transposed constants.
+                add_option(&mut options, DISABLED_PASSES, "reshape-mover");
+            }
+        }
         // With this on, `f32` to `bf16` and back rounds nothing.
-        add_option(&mut options, "xla_allow_excess_precision", "false");
+        Platform::Cuda => add_option(&mut options, "xla_allow_excess_precision", "false"),
+        Platform::Other => return options,
     }
-    if device.is_cpu() || device.client().is_cuda() {
-        // Many of its rules change values: `log(exp(x))` to `x`, or `abs(x) >= 0` to true.
-        add_option(&mut options, DISABLED_PASSES, "algsimp");
-    }
-    if device.is_cpu() && device.plugin().api_version() <= (0, 81) {
-        // In the pinned CPU plugin, this pass scrambles the elements of transposed constants.
-        add_option(&mut options, DISABLED_PASSES, "reshape-mover");
-    }
+    // Many of its rules change values: `log(exp(x))` to `x`, or `abs(x) >= 0` to true.
+    add_option(&mut options, DISABLED_PASSES, "algsimp");
     options
 }
 

@@ -12,7 +12,7 @@ use super::proto::{BuildOptions, CompileOptions, DeviceAssignment, ReplicaDevice
 use super::target::Placement;
 use crate::data::hlo::{self, Module};
 use crate::data::program::{Hidden, with_hidden_constants};
-use crate::data::{Result, invalid, repair};
+use crate::data::{Platform, Result, invalid, repair};
 use crate::pjrt::RawExecutable;
 
 /// Part of the message with which the CPU plugins end such a compile.
@@ -54,7 +54,7 @@ fn options_to_save_and_stop(placement: &Placement, folder: &Path) -> CompileOpti
     set("xla_dump_hlo_as_text", "false");
 
     let device = &placement.devices[0];
-    if !device.is_cpu() {
+    if device.plugin_platform() != Platform::Cpu {
         set("xla_disable_all_hlo_passes", "true");
         set("xla_early_exit_with_layouts", "true");
         return options;

@@ -4,17 +4,18 @@
 use super::arguments::check_donation;
 use super::{Executable, ResultList};
 use crate::data::container::argument::ArgumentData;
-use crate::data::interface::Delivery;
-use crate::data::{Argument, Buffer, Error, Result, Sharding};
+use crate::data::interface::{Delivery, check_range};
+use crate::data::{Argument, Buffer, Result, Sharding, check_count};
+use crate::internal::{ArgumentParts, Prepare};
 
 impl Executable {
     /// How an argument of a spread run is divided among all the devices.
-    pub(crate) fn spread_sharding(&self, index: usize) -> Sharding {
+    pub(super) fn spread_sharding(&self, index: usize) -> Sharding {
         self.0.arguments[index].on_replicas(self.program().replicas())
     }
 
     /// Refuses a value on which replicas disagree, if this program takes it for one.
-    pub(crate) fn check_copies(&self, argument: &Argument) -> Result<()> {
+    pub(super) fn check_copies(&self, argument: &Argument) -> Result<()> {
         match &argument.data {
             ArgumentData::Device(buffer) if self.program().replicas() == 1 => buffer.check_copies(),
             _ => Ok(()),
@@ -24,7 +25,7 @@ impl Executable {
     /// Checks the arguments, and divides those that do not lie as the program takes them.
     pub(super) fn prepare_spread(&self, list: &mut [Argument]) -> Result<()> {
         let parameters = &self.signature().parameters;
-        Error::check_count("arguments", parameters.len(), list.len())?;
+        check_count("arguments", parameters.len(), list.len())?;
         for (index, (parameter, argument)) in parameters.iter().zip(list).enumerate() {
             let what = || parameter.describe("argument", index);
             parameter.spec.expect(argument.spec(), what)?;
@@ -32,7 +33,7 @@ impl Executable {
                 self.warn_of_wasted_donation(&what);
             }
             self.check_copies(argument)?;
-            parameter.check_range(argument, &what)?;
+            check_range(parameter, argument, &what)?;
             let sharding = self.spread_sharding(index);
             match (&argument.data, parameter.delivery) {
                 (_, Delivery::Unused) => {}

@@ -12,7 +12,7 @@ use super::options::{self, XlaOptions};
 use super::proto;
 use crate::data::program::{Program, identity_of};
 use crate::data::repair::REVISION;
-use crate::data::{Result, invalid};
+use crate::data::{Platform, Result, invalid};
 use crate::pjrt::XLA_FLAGS;
 use crate::runtime::device::Device;
 use crate::runtime::kernel::{self, Kernel};
@@ -90,16 +90,20 @@ impl Placement {
         let overrides = options::overrides(first, xla_options);
         let kernels = kernel::for_program(first, program);
         let mut options = proto::CompileOptions { build, overrides };
-        let toolkit = client.is_cuda().then(|| client.plugin.toolkit());
+        let toolkit = (client.platform == Platform::Cuda).then(|| client.plugin.toolkit());
         let target = Target {
             plugin: client.plugin.fingerprint().into(),
-            platform: format!("{} ({})", client.platform, client.platform_version),
-            hardware: if first.is_cpu() { HOST_CPU.clone() } else { first.kind().into() },
+            platform: format!("{} ({})", client.platform_name, client.platform_version),
+            hardware: if first.plugin_platform() == Platform::Cpu {
+                HOST_CPU.clone()
+            } else {
+                first.kind().into()
+            },
             options: hex::encode(options.encode_to_vec()),
             xla_flags: XLA_FLAGS.clone(),
             kernels: kernels.iter().map(|kernel| kernel.name().into()).collect(),
             revision: REVISION,
-            tf32: !first.is_cpu() && options::allows_tf32(xla_options),
+            tf32: first.plugin_platform() != Platform::Cpu && options::allows_tf32(xla_options),
             libraries: toolkit.map(|toolkit| toolkit.versions.clone()).unwrap_or_default(),
         };
         // The folder differs between machines that can share code, so it stays out of the target.

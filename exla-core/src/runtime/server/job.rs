@@ -3,6 +3,7 @@
 use std::any::Any;
 
 use crate::data::{Result, invalid};
+use crate::internal::{Execute, Prepare, ProgramInterface};
 use crate::runtime::executable::{ArgumentList, Executable, ResultList};
 
 /// What the server can execute: an [`Executable`], alone or with its hooks.

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::{Caller, Handle, Job};
 use crate::data::callback::panic_text;
 use crate::data::{Argument, Buffer, Error, Result, Tensor, invalid};
+use crate::internal::Prepare;
 use crate::runtime::device::Device;
 use crate::runtime::executable::{ArgumentList, ResultList};
 use crate::runtime::sync::Task;

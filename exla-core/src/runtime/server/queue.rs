@@ -1,6 +1,7 @@
 //! A device's one queue of messages. Its places are given out first come, first served.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::primitives::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use super::primitives::atomic::Ordering::SeqCst;
+use super::primitives::atomic::{AtomicBool, AtomicUsize};
 use super::primitives::{Mutex, thread};
 use super::{Signal, Spinner};
 

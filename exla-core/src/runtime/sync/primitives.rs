@@ -3,11 +3,10 @@
 #[cfg(not(loom))]
 pub use std::{sync::atomic, thread};
 
-#[cfg(not(loom))]
-pub use parking_lot::Mutex;
-
 #[cfg(loom)]
 pub use loom::{cell::UnsafeCell, sync::atomic, thread};
+#[cfg(not(loom))]
+pub use parking_lot::Mutex;
 
 /// A cell with the interface of loom's, which sees each access.
 #[cfg(not(loom))]

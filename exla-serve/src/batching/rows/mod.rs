@@ -9,8 +9,7 @@ mod numbers;
 mod probe;
 
 use exla_core::internal::hlo::Module;
-use exla_core::internal::invalid;
-use exla_core::internal::methods::*;
+use exla_core::internal::{hlo_of, invalid};
 use exla_core::{Delivery, Error, Result, Tensor};
 
 use self::flow::Finding;
@@ -27,7 +26,7 @@ pub(super) fn prove_independent(shapes: &Shapes, loaded: &Loaded) -> Result<()> 
                 continue;
             }
             let (executable, hooks) = &loaded.programs[number];
-            let module = executable.hlo()?;
+            let module = hlo_of(executable)?;
             let may_not_end =
                 module.as_ref().is_some_and(|it| !it.uncounted_conditions().is_empty());
             let probe =

@@ -5,7 +5,7 @@ use std::sync::mpsc::channel;
 use std::task::{Context, Waker};
 
 use exla::prelude::*;
-use exla::{Deferred, Error, StreamOptions, block_on};
+use exla::{Deferred, Error, Platform, StreamOptions, block_on};
 
 use super::{slots, sums};
 use crate::common::programs::*;
@@ -129,7 +129,8 @@ fn a_stream_outlives_its_pool_and_then_frees_everything() {
         }
         assert_eq!(int(&sending.join().unwrap()?.rejoin(receiver)?.done()?), 200);
         // The loop lets go a moment later. A leak ends in the watchdog.
-        while client.device().is_cpu() && client.device().memory_usage().bytes_in_use > 0 {
+        while client.platform() == Platform::Cpu && client.device().memory_usage().bytes_in_use > 0
+        {
             std::thread::yield_now();
         }
         Ok(())

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use exla::prelude::*;
 use exla::{Error, Pending, Serving, ServingOptions, block_on};
+use exla_core::internal::Execute;
 use rand::prelude::*;
 
 use super::{Gate, HOLD, POISON, gated, wait_until};
@@ -200,7 +201,6 @@ fn a_brief_call_does_not_block_its_caller_while_another_run_has_the_device() {
 
 #[test]
 fn only_programs_without_loops_and_branches_may_run_on_a_callers_thread() {
-    use exla_core::internal::methods::*;
     each_cpu_plugin(|client| {
         let is_steady = |function: fn(Expr) -> Expr| -> Outcome<bool> {
             Ok(client.jit(function).lower(0)?.compile()?.has_steady_time())

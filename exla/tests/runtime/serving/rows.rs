@@ -1,6 +1,7 @@
 //! A serving refuses a function whose rows mix, and takes any other.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use exla::kernel::{Kernel, call_kernel};
 use exla::prelude::*;

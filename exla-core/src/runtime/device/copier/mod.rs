@@ -11,7 +11,7 @@ use self::cuda::Cuda;
 use self::driver::{Driver, HostDriver};
 pub use self::staging::DriverCalls;
 use self::staging::{DeviceBytes, MOST_PINNED, Staging};
-use crate::data::{Error, Result, Storage, Tensor, TensorView, Typespec};
+use crate::data::{Error, Platform, Result, Storage, Tensor, TensorView, Typespec};
 use crate::pjrt::ffi::{CallFrame, DeviceSlice};
 use crate::pjrt::slice;
 
@@ -22,19 +22,14 @@ pub struct Copier {
 }
 
 impl Copier {
-    pub(super) fn new(is_cpu: bool, rehearses_gpu: bool) -> Self {
-        let driver: Box<dyn Driver> = match (is_cpu, rehearses_gpu) {
-            (true, false) => return Self { staging: None },
-            (true, true) => Box::new(HostDriver),
-            (false, _) => Box::new(Cuda::new()),
+    /// `actual` is the plugin's own platform.
+    pub(super) fn new(platform: Platform, actual: Platform) -> Self {
+        let driver: Box<dyn Driver> = match (platform, actual) {
+            (Platform::Cpu, _) => return Self { staging: None },
+            (_, Platform::Cpu) => Box::new(HostDriver),
+            _ => Box::new(Cuda::new()),
         };
         Self { staging: Some(Mutex::new(Staging::new(driver))) }
-    }
-
-    /// Whether tensors come and go through a driver, so that each copy and each wait counts.
-    #[inline]
-    pub fn has_driver(&self) -> bool {
-        self.staging.is_some()
     }
 
     /// What has been asked of the driver so far.
@@ -115,7 +110,7 @@ impl Copier {
         let mut storages = specs.iter().map(zeroed).collect::<Result<Vec<_>>>()?;
         self.read_into(frame, first, &mut storages)?;
         let pairs = specs.iter().cloned().zip(storages);
-        pairs.map(|(spec, storage)| Tensor::from_storage(spec, storage)).collect()
+        pairs.map(|(spec, storage)| storage.into_tensor(spec)).collect()
     }
 
     /// Copies the operands from this position on into memory that has no other holder.
@@ -153,7 +148,7 @@ impl Copier {
     ) -> Result<()> {
         if self.staging.is_some() || !lies_as_declared(frame, in_place) {
             let results = self.results_of(frame, specs, in_place, compute)?;
-            return self.write(frame, results.iter().map(Tensor::storage));
+            return self.write(frame, results.iter().map(Storage::of));
         }
         let mut results: SmallVec<[&mut [u8]; 4]> = SmallVec::new();
         for result in frame.results() {
@@ -188,7 +183,7 @@ impl Copier {
             compute(others, &mut Vec::from_iter(storages.iter_mut().filter_map(Storage::bytes_mut)))
         })?;
         let pairs = frame.results().zip(storages);
-        pairs.map(|(result, storage)| Tensor::from_storage(result.spec(), storage)).collect()
+        pairs.map(|(result, storage)| storage.into_tensor(result.spec())).collect()
     }
 
     /// Fills the results, one from each source.

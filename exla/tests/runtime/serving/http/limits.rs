@@ -7,8 +7,7 @@ use exla::prelude::*;
 use exla::{Serving, ServingOptions};
 use serde_json::json;
 
-use super::super::client::INFER;
-use super::super::client::*;
+use super::super::client::{INFER, *};
 use super::super::{HOLD, wait_until};
 use super::{Running, double, with_client};
 use crate::common::Outcome;

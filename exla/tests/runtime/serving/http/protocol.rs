@@ -6,8 +6,7 @@ use exla::{Complex32, Serving, ServingOptions};
 use rand::prelude::*;
 use serde_json::{Value, json};
 
-use super::super::client::INFER;
-use super::super::client::*;
+use super::super::client::{INFER, *};
 use super::{Running, double, with_client};
 use crate::common::programs::seed;
 use crate::common::{Outcome, assert_error};
