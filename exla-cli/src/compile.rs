@@ -23,15 +23,7 @@ pub fn compile(backend: &Backend, options: &Compile) -> Result<String> {
     };
     match url {
         #[cfg(feature = "store")]
-        Some(url) => {
-            let (store, name) = exla::store::Store::split(url)?;
-            let reference = if name.is_empty() {
-                store.publish(&executable)
-            } else {
-                store.publish_as(&name, &executable)
-            };
-            Ok(format!("{}\n", reference?))
-        }
+        Some(url) => Ok(format!("{}\n", exla_core::internal::publish_at(url, &executable)?)),
         _ => Ok(executable.save(&options.output).map(|()| String::new())?),
     }
 }

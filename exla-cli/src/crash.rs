@@ -38,7 +38,7 @@ pub fn blame(programs: &[impl AsRef<Path>]) {
 }
 
 extern "C" fn report(signal: c_int) {
-    exla::files::remove_partial_files();
+    exla_core::internal::remove_partial_files();
     for (_, message) in MESSAGES.get().into_iter().flatten().filter(|(known, _)| *known == signal) {
         // SAFETY: the message lives for good.
         unsafe { libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len()) };

@@ -4,8 +4,8 @@ use std::io::Write;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use exla::files::AtomicFile;
 use exla::{BoxError, Error, Hooks, Result, TensorView, WithHooks};
+use exla_core::internal::{AtomicFile, InFile};
 
 use crate::json;
 

@@ -48,7 +48,7 @@ pub fn install() -> Result<()> {
                 (Some(_), Some(first_at)) if signal != SIGINT && first_at.elapsed() < ECHO => {}
                 (Some(_), Some(_)) => give_up(),
                 (None, _) => {
-                    exla::files::remove_partial_files();
+                    exla_core::internal::remove_partial_files();
                     let _ = signal_hook::low_level::emulate_default_handler(signal);
                 }
             }
@@ -64,7 +64,7 @@ pub fn listen(has_files: bool, stop: impl Fn() + Send + Sync + 'static) {
 
 /// Ends the process at once, with the status of the signal.
 pub fn give_up() -> ! {
-    exla::files::remove_partial_files();
+    exla_core::internal::remove_partial_files();
     signal_hook::low_level::exit(status().into())
 }
 

@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 
 use anyhow::{Context, Result, anyhow, bail};
-use exla::{Parameter, Tensor, TensorView, json};
+use exla::{Parameter, Tensor, TensorView};
+use exla_core::internal::{Describe, json};
 use serde_json::value::RawValue;
 
 pub fn parse_line(line: &[u8], inputs: &[Parameter]) -> Result<Vec<Tensor>> {

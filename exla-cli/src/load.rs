@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use exla::{Client, DiskCache, DumpInfo, Executable, Hooks, Plugin, Program, Step};
+use exla_core::internal::{InFile, is_dump};
 
 use crate::args::{Backend, Counts};
 
@@ -62,9 +63,9 @@ impl<'a> ProgramFile<'a> {
         let bytes = match url(path)? {
             #[cfg(feature = "store")]
             Some(url) => exla::store::Store::download(url)?,
-            _ => exla::files::read_program_or_dump(path)?,
+            _ => exla_core::internal::read_program_or_dump(path)?,
         };
-        let content = if Executable::is_dump(&bytes) {
+        let content = if is_dump(&bytes) {
             DumpInfo::read(&bytes).map(|info| ProgramOrDump::Dump(bytes, Box::new(info)))
         } else {
             Program::from_bytes(&bytes).map(ProgramOrDump::Program)
@@ -99,9 +100,11 @@ impl<'a> ProgramFile<'a> {
         }
         let step = self.named(Step::from_executable(self.executable(client)?))?;
         let replicas = step.executable(Hooks::new())?.program().replicas();
-        for (flag, given, of_all) in
-            [("inputs", inputs, step.inputs()?.len()), ("outputs", outputs, step.outputs()?.len())]
-        {
+        let signature = step.signature()?;
+        for (flag, given, of_all) in [
+            ("inputs", inputs, signature.inputs.len()),
+            ("outputs", outputs, signature.outputs.len()),
+        ] {
             let fixed = of_all / replicas;
             if let Some(given) = given.filter(|given| *given != fixed) {
                 bail!(

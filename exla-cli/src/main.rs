@@ -10,12 +10,12 @@ mod json;
 mod load;
 mod overwrite;
 mod printer;
-mod replicas;
 mod report;
 mod run;
 #[cfg(feature = "serve")]
 mod serve;
 mod stream;
+mod tensor_files;
 
 use std::io::Write;
 use std::process::ExitCode;

@@ -1,16 +1,18 @@
 //! `exla run`.
 
 use std::io::{BufWriter, Write};
-use std::path::Path;
 
 use anyhow::Result;
 use exla::Run as _;
-use exla::files::{TensorWriter, load_group};
+use exla::container::Flat;
 use exla::prelude::*;
+use exla_core::internal::load_group;
+use exla_hooks::internal::run_whole;
 
 use crate::args::{Backend, Run};
 use crate::hook_log::HookLog;
 use crate::load::{self, ProgramFile};
+use crate::tensor_files::positional_writer;
 use crate::{interrupt, json, overwrite, report};
 
 pub fn run(backend: &Backend, options: &Run) -> Result<()> {
@@ -28,7 +30,9 @@ pub fn run(backend: &Backend, options: &Run) -> Result<()> {
     let writer =
         options.output.as_deref().map(|path| positional_writer(path, results)).transpose()?;
     if writer.is_none() {
-        source.named(signature.results.iter().try_for_each(exla::json::check_writable))?;
+        source.named(
+            signature.results.iter().try_for_each(exla_core::internal::json::check_writable),
+        )?;
     }
     let arguments = load_group(&options.inputs, &parameters, "argument")?;
 
@@ -37,10 +41,9 @@ pub fn run(backend: &Backend, options: &Run) -> Result<()> {
         interrupt::listen(true, || interrupt::give_up());
     }
     let hooks = log.hooks(executable.hook_names());
-    let call = executable.with_hooks(hooks);
     let results = source.named(match options.check {
-        true => call.run_checked(arguments),
-        false => call.run_whole(arguments),
+        true => executable.with_hooks(hooks).run_checked(arguments),
+        false => run_whole(&executable, &Flat::of(&arguments).leaves, hooks),
     });
     let results = results.inspect_err(|_| log.discard())?;
     log.finish()?;
@@ -49,17 +52,6 @@ pub fn run(backend: &Backend, options: &Run) -> Result<()> {
         Some(writer) => Ok(writer.write(&results)?),
         None => print(&results).map_err(report::output_failed),
     }
-}
-
-/// A writer for tensors under the keys `arr_0`, `arr_1`, ...
-pub fn positional_writer<'a>(
-    path: &Path,
-    specs: impl IntoIterator<Item = &'a Typespec>,
-) -> exla::Result<TensorWriter> {
-    TensorWriter::new(
-        path,
-        specs.into_iter().enumerate().map(|(position, spec)| (format!("arr_{position}"), spec)),
-    )
 }
 
 fn print(results: &[Tensor]) -> std::io::Result<()> {

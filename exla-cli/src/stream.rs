@@ -9,16 +9,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use crossbeam::channel::{self, select_biased};
-use exla::files::{TensorWriter, load_group};
 use exla::prelude::*;
-use exla::{Argument, Error, Parameter, Sender};
+use exla::{Error, Parameter, Sender};
+use exla_core::internal::TensorWriter;
 
 use crate::args::Backend;
 use crate::hook_log::HookLog;
 use crate::load::{self, ProgramFile};
 use crate::printer::Printer;
-use crate::run::positional_writer;
-use crate::{args, interrupt, json, overwrite, replicas, report};
+use crate::tensor_files::{first_state_and_constants, positional_writer, state_to_save};
+use crate::{args, interrupt, json, overwrite, report};
 
 pub fn stream(backend: &Backend, options: &args::Stream) -> Result<ExitCode> {
     let files = [
@@ -33,7 +33,9 @@ pub fn stream(backend: &Backend, options: &args::Stream) -> Result<ExitCode> {
     let source = ProgramFile::read(&options.step)?;
     let step = source.step(&load::client_for(backend, &source)?, &options.counts)?;
     let executable = step.executable(Hooks::new())?;
-    source.named(step.outputs()?.iter().try_for_each(exla::json::check_writable))?;
+    let signature = step.signature()?;
+    source
+        .named(signature.outputs.iter().try_for_each(exla_core::internal::json::check_writable))?;
     let saver = match &options.save_state {
         Some(path) => Some((path, positional_writer(path, &executable.signature().results)?)),
         None => None,
@@ -42,7 +44,8 @@ pub fn stream(backend: &Backend, options: &args::Stream) -> Result<ExitCode> {
         first_state_and_constants(&executable, &options.state, &options.constants)?;
     let log = HookLog::create(options.hooks.as_deref())?;
     let with_log = StreamOptions::new().with_hooks(log.hooks(executable.hook_names()));
-    let (mut sender, receiver) = source.named(step.open_with(state, constants, with_log))?.split();
+    let (mut sender, receiver) =
+        source.named(step.with_options(with_log).open(state, constants))?.split();
 
     let (stop, stopped) = channel::unbounded();
     // The first signal ends the input. The second is for a step or a reader that never ends.
@@ -51,7 +54,7 @@ pub fn stream(backend: &Backend, options: &args::Stream) -> Result<ExitCode> {
         let _ = on_signal.send(());
     });
     let printer = Printer::start(receiver, stop);
-    let fed = feed(&mut sender, step.inputs()?, &stopped);
+    let fed = feed(&mut sender, signature.inputs, &stopped);
 
     // Whatever ended the input, the steps that were taken count.
     let (last, stepped) = match sender.snapshot_on_device() {
@@ -69,25 +72,12 @@ pub fn stream(backend: &Backend, options: &args::Stream) -> Result<ExitCode> {
     fed.map(|()| interrupt::status().into())
 }
 
-/// Reads the arguments of a stream's loop. Without files for it, the state is zeros.
-pub fn first_state_and_constants(
-    executable: &Executable,
-    state_files: &[PathBuf],
-    constant_files: &[PathBuf],
-) -> Result<(Vec<Argument>, Vec<Tensor>)> {
-    let signature = executable.signature();
-    let constants = &signature.parameters[signature.results.len()..];
-    let state = replicas::read_state(executable, state_files).context("--state")?;
-    let constants = load_group(constant_files, constants, "constant").context("--const")?;
-    Ok((state, constants))
-}
-
 fn save(
     (path, writer): (&PathBuf, TensorWriter),
     executable: &Executable,
     state: &[Buffer],
 ) -> exla::Result<()> {
-    let tensors = replicas::state_to_save(executable, state)?;
+    let tensors = state_to_save(executable, state)?;
     if tensors.len() == state.len() {
         return writer.write(&tensors);
     }

@@ -4,15 +4,18 @@
 
 // Checks of input, and errors.
 // Values.
-pub use crate::data::Storage;
 // Serving their calls to the host.
 pub use crate::data::callback::{ensure_may_wait, in_callback, run_callback};
 // Writing StableHLO: for tracing, and for the loop around a step.
 pub use crate::data::check::{CHECK_ATTRIBUTE, STATUS_ATTRIBUTE};
 pub use crate::data::container::argument::{ArgumentData, ArgumentParts};
+// Files and JSON: for the command line and the server.
+pub use crate::data::files::{
+    AtomicFile, TensorWriter, is_dump, load_group, read_program_or_dump, remove_partial_files,
+};
 // Reading programs.
 pub use crate::data::hlo;
-pub use crate::data::interface::{FlagTable, HookSite, IS_ALIVE, Site, check_range};
+pub use crate::data::interface::{Describe, FlagTable, HookSite, IS_ALIVE, Site, check_range};
 // Messages between processes.
 pub use crate::data::message::{Message, MessagePart, fingerprint_of};
 pub use crate::data::program::{MainFunction, ProgramInterface};
@@ -21,7 +24,9 @@ pub use crate::data::writer::{
     ROW_KERNEL_SYMBOL_PREFIX, SHARD_KERNEL_SYMBOL_PREFIX, TRACED_MODULE, Transfer, Type, Value,
     Values, Writer, dictionary, list, manual_attributes, quoted, sharding_text, without_origins,
 };
-pub use crate::data::{RunFailure, check_count, check_limit, probe_memory, stream_failed};
+pub use crate::data::{
+    InFile, RunFailure, Storage, check_count, check_limit, json, probe_memory, stream_failed,
+};
 // Threads.
 pub use crate::pjrt::cores::{current_core, leave_core};
 pub use crate::pjrt::ffi::{Abort, CallFrame, Handler};
@@ -29,7 +34,7 @@ pub use crate::pjrt::ffi::{Abort, CallFrame, Handler};
 pub use crate::runtime::client::{described_gpus, pretending_cuda};
 pub use crate::runtime::device::{Copier, DriverCalls};
 // Running them.
-pub use crate::runtime::device::{DeviceAccess, PerDevice};
+pub use crate::runtime::device::{DeviceAccess, PerDevice, Upload};
 pub use crate::runtime::evictable::Evictable;
 pub use crate::runtime::executable::{
     ArgumentList, Execute, Prepare, ResultList, footprint, hlo_of, unoptimized,
@@ -39,5 +44,7 @@ pub use crate::runtime::processes::{Messaging, Transport};
 pub use crate::runtime::server::call::run_on_server;
 pub use crate::runtime::server::job::RunJob;
 pub use crate::runtime::server::pending::pending;
+#[cfg(feature = "store")]
+pub use crate::runtime::store::publish_at;
 pub use crate::runtime::sync::{Signal, Spinner, Task, Worker, primitives, unblock};
 pub use crate::{impl_leaf, invalid};

@@ -16,10 +16,10 @@ mod runtime;
 pub use data::interface::{Delivery, Parameter, Signature};
 pub use data::program::Program;
 pub use data::{
-    Arena, Argument, Arguments, BoxError, Buffer, CallError, Complex32, Complex64, Container,
-    Deferred, Dims, Donate, Element, ElementType, Error, F8E4M3Fn, F8E5M2, Lazy, Platform,
-    QueuedInputs, Refused, Result, Scalar, Sharding, Tensor, TensorView, TensorViewMut, Typespec,
-    bf16, container, f16, files, json, limits,
+    Arena, Argument, Arguments, BoxError, Buffer, Complex32, Complex64, Container, Deferred, Dims,
+    Donate, Element, ElementType, Error, F8E4M3Fn, F8E5M2, Lazy, Platform, QueuedInputs, Refused,
+    Result, Scalar, Sharding, Tensor, TensorView, TensorViewMut, Typespec, bf16, container, f16,
+    limits,
 };
 pub use pjrt::{MemoryPlan, MemoryUsage, Plugin};
 pub use runtime::cache::{CacheUsage, CompileStats, DiskCache};
@@ -34,3 +34,8 @@ pub use runtime::server::{self, Server};
 #[cfg(feature = "store")]
 pub use runtime::store;
 pub use runtime::sync::block_on;
+
+/// Tensor files: `.npy`, `.npz` and `.safetensors`.
+pub mod files {
+    pub use crate::data::files::{TensorFile, checkpoint_parts, load_for, save};
+}

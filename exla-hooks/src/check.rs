@@ -1,6 +1,6 @@
 //! Finds out whether XLA's optimizations change a program's results by more than rounding.
 
-use exla_core::internal::{ArgumentData, ArgumentParts, unoptimized};
+use exla_core::internal::{ArgumentData, ArgumentParts, Describe, unoptimized};
 use exla_core::{
     Argument, Complex64, Delivery, ElementType, Error, Executable, Result, Scalar, Tensor,
 };

@@ -3,3 +3,4 @@
 pub use crate::hooks::HooksInternals;
 pub use crate::router::{OnFailure, Router};
 pub use crate::run::{RunHandler, Runnable, run_lists, run_without_callbacks};
+pub use crate::whole::run_whole;

@@ -19,4 +19,4 @@ mod whole;
 
 pub use callback::{BackgroundCallback, Callback, HookCall, HookOutcome};
 pub use hooks::{Hooks, WithHooks};
-pub use run::{Call, Run};
+pub use run::{ExecutableWithHooks, Run};

@@ -3,16 +3,13 @@
 use exla_core::container::Flat;
 use exla_core::internal::{
     Abort, ArgumentList, CallFrame, Execute, Handler, Prepare, ProgramInterface, ResultList,
-    RunFailure, RunJob, check_count, invalid, pending, run_on_server,
+    RunFailure, RunJob, check_count, pending, run_on_server,
 };
 use exla_core::server::Job;
-use exla_core::{
-    Argument, Arguments, Buffer, CallError, Error, Executable, Pending, Result, Tensor,
-};
+use exla_core::{Arguments, Buffer, Error, Executable, Pending, Result, Tensor};
 
 use crate::check::run_checked;
 use crate::router::{OnFailure, Router};
-use crate::whole::run_whole;
 use crate::{Hooks, WithHooks};
 
 const LISTS: &str = "argument lists, one for each replica or partition";
@@ -20,40 +17,28 @@ const LISTS: &str = "argument lists, one for each replica or partition";
 /// An executable with the callbacks for one run, from [`WithHooks`].
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Call<'a> {
+pub struct ExecutableWithHooks<'a> {
     executable: Executable,
     hooks: Hooks<'a>,
 }
 
-/// Runs an [`Executable`] or a [`Call`]. Each method but [`run_async`](Self::run_async) blocks
+/// Runs an [`Executable`] or a [`ExecutableWithHooks`]. Each method but [`run_async`](Self::run_async) blocks
 /// until the devices and every callback have finished.
 pub trait Run<'a>: Runnable<'a> {
     /// Runs it. The leaves of `arguments` are the program's arguments, in order. Under a mesh they
     /// are whole values, and each result is one buffer whose shards stay on their devices.
     ///
     /// # Errors
-    /// If an argument does not fit the signature, the device is reserved, or the run fails.
+    /// If an argument does not fit the signature, the device is reserved, or the run fails. If it
+    /// fails before it starts, [`Error::into_arguments`] gives donated buffers back.
     #[inline]
     fn run(self, arguments: impl Arguments) -> Result<Vec<Buffer>> {
-        let mut lists = [Flat::of(&arguments).leaves];
-        drop(arguments);
-        let results =
-            self.with_parts(|executable, hooks| run_lists(executable, &mut lists, hooks))?;
-        Ok(results.into_vec())
-    }
-
-    /// Like [`run`](Self::run), and a failure before the program starts hands the arguments back,
-    /// so that donated buffers are not lost.
-    fn try_run<A: Arguments>(
-        self,
-        arguments: A,
-    ) -> Result<Vec<Buffer>, CallError<A::With<Argument>>> {
         let mut flat = Flat::of(&arguments);
         drop(arguments);
         let lists = std::slice::from_mut(&mut flat.leaves);
         match self.with_parts(|executable, hooks| run_lists(executable, lists, hooks)) {
             Ok(results) => Ok(results.into_vec()),
-            Err(failure) => Err(CallError::new(failure, flat)),
+            Err(failure) => Err(failure.handing_back(flat)),
         }
     }
 
@@ -63,7 +48,8 @@ pub trait Run<'a>: Runnable<'a> {
         'a: 'static,
     {
         let list = Flat::of(&arguments).leaves;
-        let call: Call<'static> = self.with_parts(|executable, hooks| executable.with_hooks(hooks));
+        let call: ExecutableWithHooks<'static> =
+            self.with_parts(|executable, hooks| executable.with_hooks(hooks));
         pending(async move { Ok(run_on_server(call, list).await?.into_vec()) })
     }
 
@@ -77,27 +63,6 @@ pub trait Run<'a>: Runnable<'a> {
             let mut results = run_lists(executable, &mut lists, hooks)?.into_iter();
             let each = executable.signature().results.len();
             Ok(executable.devices().iter().map(|_| results.by_ref().take(each).collect()).collect())
-        })
-    }
-
-    /// Splits whole tensors among the partitions, runs, and joins the results on the host.
-    fn run_sharded(self, arguments: impl Arguments) -> Result<Vec<Tensor>> {
-        self.with_parts(|executable, hooks| {
-            if executable.program().replicas() > 1 {
-                invalid!(
-                    "the program has {} replicas, and each needs arguments of its own",
-                    executable.program().replicas()
-                );
-            }
-            run_whole(executable, &Flat::of(&arguments).leaves, hooks)
-        })
-    }
-
-    /// Like [`run_sharded`](Self::run_sharded), for any number of replicas: the arguments and the
-    /// results are the whole tensors of one replica after another.
-    fn run_whole(self, arguments: impl Arguments) -> Result<Vec<Tensor>> {
-        self.with_parts(|executable, hooks| {
-            run_whole(executable, &Flat::of(&arguments).leaves, hooks)
         })
     }
 
@@ -116,7 +81,7 @@ pub trait Run<'a>: Runnable<'a> {
 }
 
 impl<'a> Run<'a> for &Executable {}
-impl<'a> Run<'a> for Call<'a> {}
+impl<'a> Run<'a> for ExecutableWithHooks<'a> {}
 
 /// What [`Run`] needs of a type.
 pub trait Runnable<'a>: Sized {
@@ -131,21 +96,21 @@ impl<'a> Runnable<'a> for &Executable {
     }
 }
 
-impl<'a> Runnable<'a> for Call<'a> {
+impl<'a> Runnable<'a> for ExecutableWithHooks<'a> {
     fn with_parts<T>(self, run: impl FnOnce(&Executable, Hooks<'a>) -> T) -> T {
         run(&self.executable, self.hooks)
     }
 }
 
 impl<'a> WithHooks<'a> for &Executable {
-    type Output = Call<'a>;
+    type Output = ExecutableWithHooks<'a>;
 
-    fn with_hooks(self, hooks: Hooks<'a>) -> Call<'a> {
-        Call { executable: self.clone(), hooks }
+    fn with_hooks(self, hooks: Hooks<'a>) -> ExecutableWithHooks<'a> {
+        ExecutableWithHooks { executable: self.clone(), hooks }
     }
 }
 
-impl<'a> WithHooks<'a> for Call<'a> {
+impl<'a> WithHooks<'a> for ExecutableWithHooks<'a> {
     type Output = Self;
 
     fn with_hooks(self, hooks: Hooks<'a>) -> Self {
@@ -153,13 +118,13 @@ impl<'a> WithHooks<'a> for Call<'a> {
     }
 }
 
-impl Job for Call<'static> {
+impl Job for ExecutableWithHooks<'static> {
     fn executable(&self) -> &Executable {
         &self.executable
     }
 }
 
-impl RunJob for Call<'static> {
+impl RunJob for ExecutableWithHooks<'static> {
     fn run_job(self: Box<Self>, arguments: ArgumentList) -> Result<ResultList> {
         Ok(run_lists(&self.executable, &mut [arguments], self.hooks)?)
     }

@@ -1,13 +1,13 @@
 //! Runs on whole tensors, which are split among the partitions and joined again on the host.
 
-use exla_core::internal::{ArgumentList, ArgumentParts, check_count};
+use exla_core::internal::{ArgumentList, ArgumentParts, Describe, check_count};
 use exla_core::{Argument, Buffer, Delivery, Executable, Result, Sharding, Tensor};
 
 use crate::Hooks;
 use crate::run::run_lists;
 
-/// The arguments and the results are those of one replica after another.
-pub(crate) fn run_whole(
+/// The arguments and the results are the whole tensors of one replica after another.
+pub fn run_whole(
     executable: &Executable,
     arguments: &[Argument],
     hooks: Hooks<'_>,

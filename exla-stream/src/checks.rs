@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use exla_core::container::{Flat, Structure};
-use exla_core::internal::{ArgumentData, ArgumentList, ArgumentParts, Prepare, invalid};
+use exla_core::internal::{
+    ArgumentData, ArgumentList, ArgumentParts, Describe, Prepare, Upload, invalid,
+};
 use exla_core::{Argument, Delivery, Device, Error, Executable, Parameter, Result};
 
 use crate::port::Port;

@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 
 use exla_core::container::Flat;
 use exla_core::internal::{
-    ArgumentData, ArgumentParts, Spinner, Storage, check_range, ensure_may_wait, unblock,
+    ArgumentData, ArgumentParts, Describe, Spinner, Storage, check_range, ensure_may_wait, unblock,
 };
 use exla_core::{
-    Arguments, Buffer, Container, Delivery, Error, Platform, Refused, Result, Tensor, block_on,
+    Argument, Arguments, Buffer, Container, Delivery, Error, Platform, Refused, Result, Tensor,
+    block_on,
 };
 
 use crate::checks::check;
@@ -61,13 +62,8 @@ pub(crate) fn halves<O, A>(owner: Owner, feeder: Feeder, drain: Drain) -> (Sende
 
 impl<A: Container<Buffer>> Sender<A> {
     /// Sends one input, and waits while the queue is full. A refused input is handed back.
-    pub fn send<I: Arguments>(&mut self, input: I) -> Result<(), Refused<I>> {
+    pub fn send<I: Arguments>(&mut self, input: I) -> Result<(), Refused<I::With<Argument>>> {
         self.send_until(input, None)
-    }
-
-    /// As [`Stream::send_ref`], and waits while the queue is full.
-    pub fn send_ref(&mut self, input: &(impl Arguments + ?Sized)) -> Result<()> {
-        Ok(self.send(input)?)
     }
 
     /// Like [`send`](Self::send), and fails with [`Error::Timeout`] when the time is up.
@@ -75,15 +71,18 @@ impl<A: Container<Buffer>> Sender<A> {
         &mut self,
         input: I,
         timeout: Duration,
-    ) -> Result<(), Refused<I>> {
+    ) -> Result<(), Refused<I::With<Argument>>> {
         self.send_until(input, Instant::now().checked_add(timeout))
     }
 
     /// Like [`send`](Self::send), without blocking the thread. A future that is dropped has sent
     /// nothing, and drops the input: pass a reference to keep it.
-    pub async fn send_async<I: Arguments>(&mut self, input: I) -> Result<(), Refused<I>> {
+    pub async fn send_async<I: Arguments>(
+        &mut self,
+        input: I,
+    ) -> Result<(), Refused<I::With<Argument>>> {
         if let Err(error) = ensure_may_wait("wait for a stream") {
-            return Err(Refused::new(input, error));
+            return Err(hand_back(&input, error));
         }
         let Self { half, feeder, .. } = self;
         half.stream.room.wait_async(|| feeder.has_room() || is_over(&half.stream)).await;
@@ -92,8 +91,8 @@ impl<A: Container<Buffer>> Sender<A> {
 
     /// Sends one input if there is room, and fails with [`Error::Full`] if not.
     #[inline]
-    pub fn try_send<I: Arguments>(&mut self, input: I) -> Result<(), Refused<I>> {
-        self.push(&input, Start::Now, false).map_err(|error| Refused::new(input, error))
+    pub fn try_send<I: Arguments>(&mut self, input: I) -> Result<(), Refused<I::With<Argument>>> {
+        self.push(&input, Start::Now, false).map_err(|error| hand_back(&input, error))
     }
 
     /// A copy of the accumulator after every input that was sent. It waits for those steps.
@@ -162,9 +161,9 @@ impl<A: Container<Buffer>> Sender<A> {
         &mut self,
         input: I,
         deadline: Option<Instant>,
-    ) -> Result<(), Refused<I>> {
+    ) -> Result<(), Refused<I::With<Argument>>> {
         if let Err(error) = ensure_may_wait("wait for a stream") {
-            return Err(Refused::new(input, error));
+            return Err(hand_back(&input, error));
         }
         let Self { half, feeder, .. } = self;
         let stream = &half.stream;
@@ -172,7 +171,7 @@ impl<A: Container<Buffer>> Sender<A> {
         if half.spinner.spin(deadline, &mut ready) || stream.room.wait(deadline, ready) {
             self.try_send(input)
         } else {
-            Err(Refused::new(input, Error::Timeout))
+            Err(hand_back(&input, Error::Timeout))
         }
     }
 
@@ -287,6 +286,13 @@ impl<O: Container<Tensor>> Receiver<O> {
         }
         self.pop()?.ok_or(Error::Timeout)
     }
+}
+
+/// The input as leaves of its own, so that the error borrows nothing and can be sent again.
+#[cold]
+pub(crate) fn hand_back<I: Arguments>(input: &I, error: Error) -> Refused<I::With<Argument>> {
+    let input = Flat::of(input).rebuild().expect("a container fits its own structure");
+    Refused::new(input, error)
 }
 
 fn is_over(stream: &Owner) -> bool {

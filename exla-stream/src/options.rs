@@ -6,7 +6,8 @@ use exla_hooks::{Hooks, WithHooks};
 
 const TIME_SLICE: Duration = Duration::from_millis(1);
 
-/// Options for [`Step::open_with`](crate::Step::open_with). [`WithHooks`] adds callbacks.
+/// Options for [`Step::with_options`](crate::Step::with_options) and
+/// [`Pool::with_options`](crate::Pool::with_options). [`WithHooks`] adds callbacks.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct StreamOptions {

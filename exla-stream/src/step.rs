@@ -6,9 +6,7 @@ use std::sync::Arc;
 
 use exla_core::container::{Flat, Structure};
 use exla_core::internal::ensure_may_wait;
-use exla_core::{
-    Arguments, Buffer, Client, Container, Executable, Parameter, Program, Result, Tensor, Typespec,
-};
+use exla_core::{Arguments, Buffer, Client, Container, Executable, Program, Result, Tensor};
 use exla_hooks::Hooks;
 
 use crate::pool::source::PoolSource;
@@ -21,6 +19,7 @@ use crate::{Pool, PoolOptions, Stream, StreamOptions, StreamSignature};
 pub struct Step<O = Vec<Tensor>, A = Vec<Buffer>> {
     pub(crate) source: Arc<dyn LoopSource>,
     pub(crate) structures: Arc<Structures>,
+    pub(crate) options: StreamOptions,
     types: PhantomData<fn() -> (O, A)>,
 }
 
@@ -56,7 +55,12 @@ pub struct Structures {
 
 /// A step whose loop is compiled when it is opened.
 pub fn step_from_source<O, A>(source: Arc<dyn LoopSource>, structures: Structures) -> Step<O, A> {
-    Step { source, structures: Arc::new(structures), types: PhantomData }
+    Step {
+        source,
+        structures: Arc::new(structures),
+        options: StreamOptions::new(),
+        types: PhantomData,
+    }
 }
 
 /// The step as a pool needs it, if it can be mapped over rows.
@@ -81,7 +85,13 @@ impl Step {
 }
 
 impl<O: Container<Tensor>, A: Container<Buffer>> Step<O, A> {
-    /// Opens a stream with the default options. Pass `()` where there are no constants.
+    /// The same step, whose streams get these options and callbacks.
+    #[must_use]
+    pub fn with_options(&self, options: StreamOptions) -> Self {
+        Self { options, ..self.clone() }
+    }
+
+    /// Opens a stream. Pass `()` where there are no constants.
     ///
     /// Buffers among the constants are shared, not copied. A buffer in the accumulator is taken
     /// over if nobody else holds it, and left as it is otherwise.
@@ -90,17 +100,8 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Step<O, A> {
         accumulator: impl Arguments,
         constants: impl Arguments,
     ) -> Result<Stream<O, A>> {
-        self.open_with(accumulator, constants, StreamOptions::new())
-    }
-
-    /// Opens a stream with options and callbacks.
-    pub fn open_with(
-        &self,
-        accumulator: impl Arguments,
-        constants: impl Arguments,
-        mut options: StreamOptions,
-    ) -> Result<Stream<O, A>> {
         ensure_may_wait("open a stream")?;
+        let mut options = self.options.clone();
         let executable = self.source.executable(&mut options.hooks)?;
         let flat_accumulator = Flat::of(&accumulator);
         let flat_constants = Flat::of(&constants);
@@ -114,7 +115,7 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Step<O, A> {
     /// Makes a pool, whose streams share these constants and are stepped together.
     ///
     /// It compiles a loop for each power of two below the number of slots, and one for all of them.
-    /// An exported step cannot be mapped, so its pool only counts its streams, which take turns.
+    /// A pool of an exported step limits how many streams are open, but does not batch them.
     pub fn pool(&self, constants: impl Arguments, options: PoolOptions) -> Result<Pool<O, A>> {
         Pool::new(self, Flat::of(&constants), options)
     }
@@ -125,14 +126,9 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Step<O, A> {
         self.source.executable(&mut hooks)
     }
 
-    /// The leaves of one input.
-    pub fn inputs(&self) -> Result<Vec<Parameter>> {
-        Ok(StreamSignature::of_loop(self.executable(Hooks::new())?.program())?.inputs)
-    }
-
-    /// The leaves of one output.
-    pub fn outputs(&self) -> Result<Vec<Typespec>> {
-        Ok(StreamSignature::of_loop(self.executable(Hooks::new())?.program())?.outputs)
+    /// The leaves of one input and of one output.
+    pub fn signature(&self) -> Result<StreamSignature> {
+        StreamSignature::of_loop(self.executable(Hooks::new())?.program())
     }
 }
 
@@ -141,6 +137,7 @@ impl<O, A> Clone for Step<O, A> {
         Self {
             source: self.source.clone(),
             structures: self.structures.clone(),
+            options: self.options.clone(),
             types: PhantomData,
         }
     }

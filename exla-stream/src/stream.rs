@@ -4,12 +4,12 @@ use std::fmt;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use exla_core::{Arguments, Buffer, Container, Error, Refused, Result, Tensor, block_on};
+use exla_core::{Argument, Arguments, Buffer, Container, Error, Refused, Result, Tensor, block_on};
 
 use crate::Update;
 use crate::device_streams::Start;
 use crate::exchanges::Exchanges;
-use crate::halves::{Receiver, Sender, halves};
+use crate::halves::{Receiver, Sender, halves, hand_back};
 use crate::owner::{Home, Opened};
 
 /// A loop on the device that turns each input into an output `O`, and ends with an accumulator `A`.
@@ -60,7 +60,7 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Stream<O, A> {
     /// queue, which is therefore [`Error::Full`]. A refused input is handed back, and the stream
     /// goes on. A GPU's buffer as an input is the exception: it is read first, in the GPU's turn.
     #[inline]
-    pub fn send<I: Arguments>(&mut self, input: I) -> Result<(), Refused<I>> {
+    pub fn send<I: Arguments>(&mut self, input: I) -> Result<(), Refused<I::With<Argument>>> {
         let is_alone = self.pending() == 0;
         let Halves { sender, receiver, exchanges } = &mut *self.0;
         let sent = match (exchanges, &sender.half.stream.home) {
@@ -71,14 +71,7 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Stream<O, A> {
             (None, Home::Pooled(_)) => sender.push(&input, Start::Deferred, is_alone),
             (None, Home::Alone(_)) => sender.push(&input, Start::Now, is_alone),
         };
-        sent.map_err(|error| Refused::new(input, error))
-    }
-
-    /// Like [`send`](Self::send) for a borrowed input, which need not be handed back. Its error
-    /// borrows nothing, so `?` works in a function that returns `anyhow::Result`.
-    #[inline]
-    pub fn send_ref(&mut self, input: &(impl Arguments + ?Sized)) -> Result<()> {
-        Ok(self.send(input)?)
+        sent.map_err(|error| hand_back(&input, error))
     }
 
     /// The next output. It waits for the step, and fails with [`Error::NothingSent`] if there is none.

@@ -9,7 +9,7 @@ use exla_core::internal::{
 };
 use exla_core::{Argument, Buffer, Container, Device, Executable, Parameter, Result, Tensor};
 use exla_hooks::internal::{HooksInternals, Router, RunHandler, Runnable};
-use exla_hooks::{Call, Hooks};
+use exla_hooks::{ExecutableWithHooks, Hooks};
 
 use crate::checks::{check, split_parameters};
 use crate::port::Port;
@@ -77,11 +77,11 @@ impl CompileUpdate for &Executable {
     }
 }
 
-impl<I, A> Update<I, A> for Call<'_> {
+impl<I, A> Update<I, A> for ExecutableWithHooks<'_> {
     type Output = Vec<Tensor>;
 }
 
-impl CompileUpdate for Call<'_> {
+impl CompileUpdate for ExecutableWithHooks<'_> {
     fn compile_update<'a>(
         self,
         _: Flat<Argument>,

@@ -22,7 +22,7 @@
 //! condition, but after the output has left.
 
 use exla_core::internal::{
-    MainFunction, Partitioner, ProgramInterface, Transfer, Type, Value, Values, Writer,
+    Describe, MainFunction, Partitioner, ProgramInterface, Transfer, Type, Value, Values, Writer,
     check_limit, dictionary, list,
 };
 use exla_core::{

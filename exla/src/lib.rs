@@ -51,12 +51,12 @@ pub mod optim;
 #[cfg(feature = "store")]
 pub use exla_core::store;
 pub use exla_core::{
-    Arena, Argument, Arguments, BoxError, Buffer, CacheUsage, CallError, Client, ClientBuilder,
-    CompileStats, Complex32, Complex64, Container, Deferred, Delivery, Device, Dims, DiskCache,
-    Donate, DumpInfo, Element, ElementType, Error, Executable, F8E4M3Fn, F8E5M2, Lazy, MemoryPlan,
-    MemoryUsage, Parameter, Pending, Pinned, Platform, Plugin, Processes, Program, QueuedInputs,
-    Refused, Result, Scalar, Server, Sharding, Signature, Target, Tensor, TensorView,
-    TensorViewMut, Typespec, bf16, block_on, container, f16, files, json, limits, server,
+    Arena, Argument, Arguments, BoxError, Buffer, CacheUsage, Client, ClientBuilder, CompileStats,
+    Complex32, Complex64, Container, Deferred, Delivery, Device, Dims, DiskCache, Donate, DumpInfo,
+    Element, ElementType, Error, Executable, F8E4M3Fn, F8E5M2, Lazy, MemoryPlan, MemoryUsage,
+    Parameter, Pending, Pinned, Platform, Plugin, Processes, Program, QueuedInputs, Refused,
+    Result, Scalar, Server, Sharding, Signature, Target, Tensor, TensorView, TensorViewMut,
+    Typespec, bf16, block_on, container, f16, files, limits, server,
 };
 pub use exla_defn::{
     Along, Axes, Axis, Expr, INFER, Jit, JitCall, KeepDims, LazyTransfers, Lowered, Operand,
@@ -66,7 +66,7 @@ pub use exla_defn::{
 };
 pub use exla_derive::Container;
 pub use exla_hooks::{
-    BackgroundCallback, Call, Callback, HookCall, HookOutcome, Hooks, Run, WithHooks,
+    BackgroundCallback, Callback, ExecutableWithHooks, HookCall, HookOutcome, Hooks, Run, WithHooks,
 };
 pub use exla_mpi::World;
 #[cfg(feature = "http")]

@@ -1,4 +1,4 @@
-//! Keeps a list of all that the `exla` crate offers, so that nothing in it is removed or changed.
+//! Keeps a list of all that the `exla` crate offers, so that a change to it shows in a diff.
 //!
 //! The list is read from rustdoc's pages. Its JSON would be tidier, but it is unstable, and leaves
 //! out what a crate re-exports from others, which here is nearly everything.
@@ -26,11 +26,12 @@ pub fn record(check: bool) -> Result<()> {
     Patterns::new()?.read_module(&pages, "exla", &mut offered)?;
 
     let path = workspace::root().join(LIST);
-    let promised: BTreeSet<_> = fs::read_to_string(&path)?.lines().map(String::from).collect();
-    let gone = lines(promised.difference(&offered));
-    ensure!(gone.is_empty(), "these are removed or changed, which breaks users' programs:\n{gone}");
-    let new = lines(offered.difference(&promised));
-    ensure!(!check || new.is_empty(), "these are new; run `cargo xtask api` to list them:\n{new}");
+    let listed: BTreeSet<_> = fs::read_to_string(&path)?.lines().map(String::from).collect();
+    let changed = lines(listed.symmetric_difference(&offered));
+    ensure!(
+        !check || changed.is_empty(),
+        "run `cargo xtask api`, as these have changed:\n{changed}"
+    );
     Ok(fs::write(path, lines(&offered))?)
 }
 

@@ -42,9 +42,9 @@ enum Task {
     },
     /// Test several processes on loopback, with the MPICH or Open MPI on the PATH. The build needs libclang
     Mpi,
-    /// Add what is new in exla's public API to exla/api.txt, and fail if anything there is gone
+    /// List exla's public API in exla/api.txt
     Api {
-        /// Fail also if anything is new, and change nothing
+        /// Fail if the list is out of date, and change nothing
         #[arg(long)]
         check: bool,
     },

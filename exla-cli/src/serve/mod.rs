@@ -1,6 +1,5 @@
 //! `exla serve`. The port answers probes while another thread compiles.
 
-mod args;
 mod model;
 
 use std::net::ToSocketAddrs;
@@ -15,9 +14,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::Runtime;
 use tokio::sync::Notify;
 
-use self::args::Limits;
-pub use self::args::Serve;
-use crate::args::Backend;
+use crate::args::{Backend, Limits, Serve};
 use crate::{interrupt, report};
 
 /// Connections that the system holds until they are accepted. A burst of more waits a second.
@@ -56,7 +53,7 @@ pub fn serve(backend: &Backend, options: &Serve) -> Result<()> {
         server.await;
         Ok(())
     });
-    exla::files::remove_partial_files();
+    exla_core::internal::remove_partial_files();
     // Nobody waits for what is left: a compile, idle sequences, or runs whose clients have gone.
     runtime.shutdown_background();
     outcome

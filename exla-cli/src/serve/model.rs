@@ -3,14 +3,13 @@
 use std::num::NonZeroUsize;
 
 use anyhow::{Context, Result, ensure};
-use exla::files::load_group;
 use exla::http::{Endpoint, memory_limit};
 use exla::{Hooks, PoolOptions, Serving, ServingOptions};
+use exla_core::internal::load_group;
 
-use super::Serve;
-use crate::args::Backend;
+use crate::args::{Backend, Serve};
 use crate::load::{self, ProgramFile};
-use crate::stream::first_state_and_constants;
+use crate::tensor_files::first_state_and_constants;
 
 const SEQUENCES: usize = 1024;
 const STATE_BYTES: usize = 4 << 30;

@@ -5,7 +5,10 @@ use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use easy_ext::ext;
+
 use crate::data::container::Flat;
+use crate::data::container::argument::ArgumentData;
 use crate::data::{Argument, Buffer, Container, QueuedInputs, Tensor, Typespec};
 
 /// A result whose error is [`Error`] unless stated.
@@ -118,6 +121,10 @@ pub enum Error {
     /// `done` was called before every output was received.
     #[error("the stream has unread outputs ({0}); receive them before `done`")]
     UnreadOutputs(usize),
+    /// A run that was given [donated](crate::Donate) buffers failed before it started. See
+    /// [`Error::into_arguments`], and [`Error::root`] to match the cause.
+    #[error("{cause}")]
+    NotStarted { cause: Box<Error>, arguments: Box<Flat<Argument>> },
     /// A stream's loop has stopped. See [`Error::accumulator`] and [`Error::queued_inputs`].
     #[error("the stream stopped{}: {cause}", if accumulator.is_some() { "" } else { " and lost its accumulator" })]
     StreamFailed { cause: Box<Error>, accumulator: Option<Box<Flat<Buffer>>>, inputs: QueuedInputs },
@@ -132,11 +139,25 @@ impl Error {
         }
     }
 
-    /// The error itself, without the file or stream that it is wrapped in.
+    /// The error itself, without the file, the arguments or the stream that it is wrapped with.
     pub fn root(&self) -> &Self {
         match self {
-            Self::File { cause, .. } | Self::StreamFailed { cause, .. } => cause.root(),
+            Self::File { cause, .. }
+            | Self::NotStarted { cause, .. }
+            | Self::StreamFailed { cause, .. } => cause.root(),
             other => other,
+        }
+    }
+
+    /// The arguments of a run that did not start, as the container `A`, with their donated buffers
+    /// intact. They can be passed to another run as they are.
+    ///
+    /// # Errors
+    /// This error itself, if it carries no arguments. Another, if `A` has another structure.
+    pub fn into_arguments<A: Container<Argument>>(self) -> Result<A> {
+        match self {
+            Self::NotStarted { arguments, .. } => arguments.rebuild(),
+            other => Err(other),
         }
     }
 
@@ -165,14 +186,6 @@ impl Error {
         }
     }
 
-    /// Says which file this error is about.
-    pub fn in_file(self, path: impl AsRef<Path>) -> Self {
-        match self {
-            Self::File { .. } => self,
-            cause => Self::File { path: path.as_ref().to_owned(), cause: Box::new(cause) },
-        }
-    }
-
     #[cold]
     pub(crate) fn mismatch(what: impl Into<String>, expected: &Typespec, found: &Typespec) -> Self {
         let expected = Box::new(expected.clone());
@@ -189,6 +202,18 @@ impl Error {
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         Self::Io(Arc::new(error))
+    }
+}
+
+/// Says which file an error is about.
+#[ext(InFile)]
+pub impl Error {
+    /// An [`Error::File`], unless it is one already.
+    fn in_file(self, path: impl AsRef<Path>) -> Error {
+        match self {
+            Self::File { .. } => self,
+            cause => Self::File { path: path.as_ref().to_owned(), cause: Box::new(cause) },
+        }
     }
 }
 
@@ -252,6 +277,19 @@ pub struct RunFailure {
     pub started: bool,
 }
 
+impl RunFailure {
+    /// The error for the caller. It holds the arguments if dropping them would lose a buffer.
+    #[cold]
+    pub fn handing_back(self, arguments: Flat<Argument>) -> Error {
+        let is_given_away =
+            |leaf: &Argument| leaf.donated && matches!(leaf.data, ArgumentData::Device(_));
+        if self.started || !arguments.leaves.iter().any(is_given_away) {
+            return self.error;
+        }
+        Error::NotStarted { cause: Box::new(self.error), arguments: Box::new(arguments) }
+    }
+}
+
 impl From<Error> for RunFailure {
     fn from(error: Error) -> Self {
         Self { error, started: false }
@@ -263,43 +301,6 @@ impl From<RunFailure> for Error {
         failure.error
     }
 }
-
-/// The error of `try_call` and `try_run`. `?` turns it into an [`Error`].
-#[non_exhaustive]
-pub struct CallError<A> {
-    /// What went wrong.
-    pub error: Error,
-    /// The arguments, with their donated buffers intact, unless the program had started. They can be
-    /// passed to another call as they are.
-    pub arguments: Option<A>,
-}
-
-impl<A: Container<Argument>> CallError<A> {
-    pub fn new(failure: RunFailure, arguments: Flat<Argument>) -> Self {
-        let arguments = if failure.started { None } else { arguments.rebuild().ok() };
-        Self { error: failure.error, arguments }
-    }
-}
-
-impl<A> From<CallError<A>> for Error {
-    fn from(failed: CallError<A>) -> Self {
-        failed.error
-    }
-}
-
-impl<A> fmt::Debug for CallError<A> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CallError").field("error", &self.error).finish_non_exhaustive()
-    }
-}
-
-impl<A> fmt::Display for CallError<A> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.error.fmt(f)
-    }
-}
-
-impl<A> std::error::Error for CallError<A> {}
 
 /// Returns early with an [`Error::Invalid`] whose text is formatted from the arguments.
 #[macro_export]

@@ -3,12 +3,13 @@
 use std::fmt;
 use std::ops::Range;
 
+use easy_ext::ext;
 use serde::{Deserialize, Serialize};
 
 use crate::data::container::Flat;
+use crate::data::container::argument::ArgumentParts;
 use crate::data::message::Message;
 use crate::data::{Argument, Result, Scalar, Typespec, check_limit, invalid, limits};
-use crate::internal::ArgumentParts;
 
 /// The host call with which a loop inside a pooled step asks whether a row's stream goes on.
 pub const IS_ALIVE: &str = "exla: is this stream alive?";
@@ -113,9 +114,13 @@ impl Parameter {
     pub fn new(name: Option<String>, spec: Typespec) -> Self {
         Self { name, spec, donatable: false, delivery: Delivery::Operand, range: None }
     }
+}
 
+/// Names a parameter for people.
+#[ext(Describe)]
+pub impl Parameter {
     /// How errors refer to the parameter, such as `argument 2 (w['bias'])` for the noun `argument`.
-    pub fn describe(&self, noun: &str, index: usize) -> String {
+    fn describe(&self, noun: &str, index: usize) -> String {
         match &self.name {
             Some(name) => format!("{noun} {index} ({name})"),
             None => format!("{noun} {index}"),

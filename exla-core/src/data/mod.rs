@@ -19,9 +19,7 @@ mod value;
 pub(crate) mod writer;
 
 pub use container::{Argument, Arguments, Container, Deferred, Donate, Lazy};
-pub use error::{
-    BoxError, CallError, Error, Refused, Result, RunFailure, check_count, check_limit,
-};
+pub use error::{BoxError, Error, InFile, Refused, Result, RunFailure, check_count, check_limit};
 pub use half::{bf16, f16};
 pub use num_complex::{Complex32, Complex64};
 pub use platform::Platform;

@@ -88,7 +88,7 @@ impl Store {
 
     /// Takes the URL of one object apart into its store and its name, which is empty if the URL
     /// ends with a slash.
-    pub fn split(location: &str) -> Result<(Self, String)> {
+    pub(crate) fn split(location: &str) -> Result<(Self, String)> {
         let mut url = parse_location(location)?;
         let name =
             if url.path().ends_with('/') { None } else { key(&url)?.filename().map(String::from) };
@@ -206,6 +206,14 @@ impl Store {
             store: self.url.to_string(),
             reason: reason.to_string().split_whitespace().collect::<Vec<_>>().join(" "),
         }
+    }
+}
+
+/// Stores an executable at a URL, in place of what was there. After a slash, its name is its hash.
+pub fn publish_at(location: &str, executable: &Executable) -> Result<Reference> {
+    match Store::split(location)? {
+        (store, name) if name.is_empty() => store.publish(executable),
+        (store, name) => store.publish_as(&name, executable),
     }
 }
 

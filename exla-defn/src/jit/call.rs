@@ -4,7 +4,7 @@ use std::fmt;
 
 use exla_core::container::Flat;
 use exla_core::internal::{ArgumentList, ResultList, RunFailure, check_count, invalid};
-use exla_core::{Argument, Arguments, Buffer, CallError, Container, Executable, Result, Tensor};
+use exla_core::{Arguments, Buffer, Container, Executable, Result};
 use exla_hooks::internal::run_lists;
 use exla_hooks::{Hooks, Run, WithHooks};
 
@@ -14,35 +14,26 @@ use crate::function::UnusedArguments;
 
 /// A [`Jit`] with the callbacks for one call, from [`WithHooks`].
 #[must_use]
-pub struct JitCall<'a, In, Out> {
-    pub(super) jit: &'a Jit<'a, In, Out>,
+pub struct JitCall<'j, 'a, In, Out> {
+    pub(super) jit: &'j Jit<'j, In, Out>,
     pub(super) hooks: Hooks<'a>,
 }
 
-impl<'a, In: Container<Expr>, Out: Container<Expr>> JitCall<'a, In, Out> {
+impl<'a, In: Container<Expr>, Out: Container<Expr>> JitCall<'_, 'a, In, Out> {
     /// As [`Jit::call`].
     #[inline]
     pub fn call(self, arguments: impl Arguments<With<Expr> = In>) -> Result<Out::With<Buffer>> {
         let mut flat = Flat::of(&arguments);
-        let traced = self.jit.specialization(&arguments, &flat)?;
-        drop(arguments);
-        let results = self.run_list(&traced, &mut flat.leaves)?;
-        traced.output.rebuild(results)
-    }
-
-    /// As [`Jit::try_call`].
-    pub fn try_call<A: Arguments<With<Expr> = In>>(
-        self,
-        arguments: A,
-    ) -> Result<Out::With<Buffer>, CallError<A::With<Argument>>> {
-        let mut flat = Flat::of(&arguments);
         let traced = self.jit.specialization(&arguments, &flat);
         drop(arguments);
-        let outcome = traced.map_err(RunFailure::from).and_then(|traced| {
-            let results = self.run_list(&traced, &mut flat.leaves)?;
-            traced.output.rebuild(results).map_err(|error| RunFailure { error, started: true })
-        });
-        outcome.map_err(|failure| CallError::new(failure, flat))
+        let traced = match traced {
+            Ok(traced) => traced,
+            Err(error) => return Err(RunFailure::from(error).handing_back(flat)),
+        };
+        match self.run_list(&traced, &mut flat.leaves) {
+            Ok(results) => traced.output.rebuild(results),
+            Err(failure) => Err(failure.handing_back(flat)),
+        }
     }
 
     /// As [`Jit::call_each`].
@@ -68,16 +59,6 @@ impl<'a, In: Container<Expr>, Out: Container<Expr>> JitCall<'a, In, Out> {
         let (executable, callbacks) = self.compiled(&traced)?;
         let results = executable.with_hooks(callbacks).run_each(lists)?;
         results.into_iter().map(|results| traced.output.rebuild(results)).collect()
-    }
-
-    /// As [`Jit::call_sharded`].
-    pub fn call_sharded(
-        self,
-        arguments: impl Arguments<With<Expr> = In>,
-    ) -> Result<Out::With<Tensor>> {
-        let traced = self.jit.specialization(&arguments, &Flat::of(&arguments))?;
-        let (executable, callbacks) = self.compiled(&traced)?;
-        traced.output.rebuild(executable.with_hooks(callbacks).run_sharded(arguments)?)
     }
 
     /// As [`Jit::lower`]. The program keeps the hooks that have a default or a callback here.
@@ -106,8 +87,8 @@ impl<'a, In: Container<Expr>, Out: Container<Expr>> JitCall<'a, In, Out> {
     }
 }
 
-impl<'a, 'j: 'a, 'f: 'j, In, Out> WithHooks<'a> for &'j Jit<'f, In, Out> {
-    type Output = JitCall<'a, In, Out>;
+impl<'a, 'j, 'f: 'j, In, Out> WithHooks<'a> for &'j Jit<'f, In, Out> {
+    type Output = JitCall<'j, 'a, In, Out>;
 
     #[inline]
     fn with_hooks(self, hooks: Hooks<'a>) -> Self::Output {
@@ -115,7 +96,7 @@ impl<'a, 'j: 'a, 'f: 'j, In, Out> WithHooks<'a> for &'j Jit<'f, In, Out> {
     }
 }
 
-impl<'a, In, Out> WithHooks<'a> for JitCall<'a, In, Out> {
+impl<'a, In, Out> WithHooks<'a> for JitCall<'_, 'a, In, Out> {
     type Output = Self;
 
     fn with_hooks(self, hooks: Hooks<'a>) -> Self {
@@ -123,7 +104,7 @@ impl<'a, In, Out> WithHooks<'a> for JitCall<'a, In, Out> {
     }
 }
 
-impl<In, Out> fmt::Debug for JitCall<'_, In, Out> {
+impl<In, Out> fmt::Debug for JitCall<'_, '_, In, Out> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?} with {:?}", self.jit, self.hooks)
     }

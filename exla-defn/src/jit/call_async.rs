@@ -7,7 +7,7 @@ use exla_core::internal::{pending, run_on_server, unblock};
 use exla_core::{Arguments, Buffer, Client, Container, Executable, Pending, Result};
 use exla_hooks::{Hooks, WithHooks};
 
-use super::{Jit, Specialization};
+use super::{Jit, JitCall, Specialization};
 use crate::Expr;
 
 impl<In: Container<Expr>, Out: Container<Expr>> Jit<'_, In, Out> {
@@ -21,22 +21,23 @@ impl<In: Container<Expr>, Out: Container<Expr>> Jit<'_, In, Out> {
     where
         Out::With<Buffer>: 'static,
     {
-        self.call_async_with(arguments, Hooks::new())
+        self.with_hooks(Hooks::new()).call_async(arguments)
     }
+}
 
-    /// Like [`call_async`](Self::call_async), with callbacks. They may outlive the caller, and so
-    /// can borrow nothing.
-    pub fn call_async_with(
-        &self,
+impl<In: Container<Expr>, Out: Container<Expr>> JitCall<'_, 'static, In, Out> {
+    /// As [`Jit::call_async`]. The callbacks may outlive the caller, and so can borrow nothing.
+    pub fn call_async(
+        self,
         arguments: impl Arguments<With<Expr> = In>,
-        hooks: Hooks<'static>,
     ) -> Pending<Out::With<Buffer>>
     where
         Out::With<Buffer>: 'static,
     {
+        let Self { jit, hooks } = self;
         let flat = Flat::of(&arguments);
-        let traced = self.specialization(&arguments, &flat);
-        let client = self.client.clone();
+        let traced = jit.specialization(&arguments, &flat);
+        let client = jit.client.clone();
         pending(async move {
             let traced = traced?;
             let callbacks = traced.executables.callbacks(hooks)?;

@@ -18,9 +18,7 @@ use std::sync::Arc;
 
 use exla_core::container::{Flat, Structure};
 use exla_core::internal::{ArgumentData, ArgumentParts, Origin};
-use exla_core::{
-    Argument, Arguments, Buffer, CallError, Client, Container, Delivery, Parameter, Result, Tensor,
-};
+use exla_core::{Argument, Arguments, Buffer, Client, Container, Delivery, Parameter, Result};
 use exla_hooks::{Hooks, WithHooks};
 use exla_stream::internal::UpdateInSlot;
 
@@ -108,19 +106,11 @@ impl<In: Container<Expr>, Out: Container<Expr>> Jit<'_, In, Out> {
     /// the device.
     ///
     /// # Errors
-    /// [`Error::Trace`](exla_core::Error::Trace) gives the line of a mistake in the function.
+    /// [`Error::Trace`](exla_core::Error::Trace) gives the line of a mistake in the function. After a failure before the
+    /// program starts, [`into_arguments`](exla_core::Error::into_arguments) gives donated buffers back.
     #[inline]
     pub fn call(&self, arguments: impl Arguments<With<Expr> = In>) -> Result<Out::With<Buffer>> {
         self.with_hooks(Hooks::new()).call(arguments)
-    }
-
-    /// Like [`call`](Self::call), and a failure before the program starts hands the arguments back,
-    /// so that donated buffers are not lost.
-    pub fn try_call<A: Arguments<With<Expr> = In>>(
-        &self,
-        arguments: A,
-    ) -> Result<Out::With<Buffer>, CallError<A::With<Argument>>> {
-        self.with_hooks(Hooks::new()).try_call(arguments)
     }
 
     /// Runs with one set of arguments for each replica, and returns one set of results for each.
@@ -129,15 +119,6 @@ impl<In: Container<Expr>, Out: Container<Expr>> Jit<'_, In, Out> {
         arguments: impl IntoIterator<Item: Arguments<With<Expr> = In>>,
     ) -> Result<Vec<Out::With<Buffer>>> {
         self.with_hooks(Hooks::new()).call_each(arguments)
-    }
-
-    /// Splits whole tensors over the mesh, runs, and joins the results on the host. To keep them
-    /// on their devices, use [`call`](Self::call).
-    pub fn call_sharded(
-        &self,
-        arguments: impl Arguments<With<Expr> = In>,
-    ) -> Result<Out::With<Tensor>> {
-        self.with_hooks(Hooks::new()).call_sharded(arguments)
     }
 
     /// Traces the function for these arguments or typespecs, without compiling it.

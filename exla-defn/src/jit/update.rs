@@ -24,7 +24,7 @@ where
     type Output = O::With<Tensor>;
 }
 
-impl<Input, State, I, A, K, O> Update<Input, State> for JitCall<'_, (I, A, K), (O, A)>
+impl<Input, State, I, A, K, O> Update<Input, State> for JitCall<'_, '_, (I, A, K), (O, A)>
 where
     Input: exla_core::Arguments<With<Expr> = I>,
     State: Container<Buffer, With<Expr> = A>,
@@ -52,7 +52,7 @@ impl<In: Container<Expr>, O: Container<Expr>, A: Container<Expr>> CompileUpdate
 }
 
 impl<In: Container<Expr>, O: Container<Expr>, A: Container<Expr>> CompileUpdate
-    for JitCall<'_, In, (O, A)>
+    for JitCall<'_, '_, In, (O, A)>
 {
     fn compile_update<'a>(
         self,

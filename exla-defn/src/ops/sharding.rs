@@ -26,7 +26,7 @@ impl Expr {
     /// # let client = Client::cpu()?;
     /// // Each of two devices gets half of the vector.
     /// let sum = client.jit(|x: Expr| x.shard(["halves"]).sum(..)).mesh([("halves", 2)]);
-    /// assert_eq!(sum.call_sharded(Tensor::from([1, 2, 3, 4]))?.scalar::<i32>()?, 10);
+    /// assert_eq!(sum.call(Tensor::from([1, 2, 3, 4]))?.to_host()?.scalar::<i32>()?, 10);
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]

@@ -17,8 +17,8 @@ use std::sync::{Arc, OnceLock};
 
 use exla_core::container::{Flat, Structure};
 use exla_core::internal::{
-    Abort, ArgumentList, ArgumentParts, CallFrame, HookSite, ProgramInterface, Site, invalid,
-    run_callback,
+    Abort, ArgumentList, ArgumentParts, CallFrame, Describe, HookSite, ProgramInterface, Site,
+    invalid, run_callback,
 };
 use exla_core::{Error, Executable, Result, Typespec};
 use smallvec::SmallVec;

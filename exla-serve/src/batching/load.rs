@@ -2,7 +2,8 @@
 
 use exla_core::container::{Flat, Structure};
 use exla_core::internal::{
-    ArgumentData, ArgumentParts, ProgramInterface, check_count, ensure_may_wait, invalid,
+    ArgumentData, ArgumentParts, Describe, ProgramInterface, Upload, check_count, ensure_may_wait,
+    invalid,
 };
 use exla_core::{
     Argument, Arguments, Buffer, Client, Container, Device, Error, Executable, Parameter, Program,

@@ -3,7 +3,7 @@
 //! Buckets that differ in their rows alone make a *family*. A call's family follows from its own
 //! shape, so the other calls never change how far it is padded.
 
-use exla_core::internal::{check_count, check_range, invalid};
+use exla_core::internal::{Describe, check_count, check_range, invalid};
 use exla_core::{Dims, Error, Parameter, Result, Tensor, Typespec};
 
 /// What one compiled program takes from calls and gives to them.

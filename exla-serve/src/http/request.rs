@@ -1,7 +1,8 @@
 //! Turns the body of an `infer` request into tensors: JSON, and after it any binary tensors.
 
 use axum::http::HeaderMap;
-use exla_core::{Error, Tensor, Typespec, json, limits};
+use exla_core::internal::json;
+use exla_core::{Error, Tensor, Typespec, limits};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use axum::body::Bytes;
 use axum::http::{HeaderName, header};
 use axum::response::{IntoResponse, Response};
-use exla_core::{Tensor, Typespec, json};
+use exla_core::internal::json;
+use exla_core::{Tensor, Typespec};
 use serde_json::{Value, json};
 
 use super::failure::Failure;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use exla_core::container::{Flat, Flatten, Leaf, Nested};
-use exla_core::internal::{check_range, pending};
+use exla_core::internal::{Describe, check_range, pending};
 use exla_core::{Argument, Arguments, Buffer, Container, Error, Pending, Result, Tensor};
 use exla_stream::internal::PoolInternals;
 use exla_stream::{Pool, Stream, StreamSignature};
@@ -217,7 +217,7 @@ impl<O: Container<Tensor> + 'static, A: Container<Buffer> + 'static> Conversatio
             return Err(mailbox.sequences.not_open(&mailbox.id));
         };
         let input = Flat::new(inputs.into_iter().map(Argument::from), self.pool.input_structure());
-        stream.send_ref(&Flattened(input)).map_err(Failure::of_run)?;
+        stream.send(Flattened(input)).map_err(|refused| Failure::of_run(refused.error))?;
         Ok(stream.recv_async().await.map_err(Failure::of_run)?.leaves())
     }
 

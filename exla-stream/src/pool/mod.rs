@@ -43,6 +43,7 @@ use crate::{PoolOptions, Step, Stream, StreamOptions, StreamSignature};
 /// and it lives as long as any of its streams.
 pub struct Pool<O = Vec<Tensor>, A = Vec<Buffer>> {
     shared: Arc<Shared>,
+    stream_options: StreamOptions,
     types: PhantomData<fn() -> (O, A)>,
 }
 
@@ -90,7 +91,11 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Pool<O, A> {
             Kind::InTurns(_) => None,
         };
         let shared = Shared { kind, seats: Seats::new(options.slots, admission), options };
-        Ok(Self { shared: Arc::new(shared), types: PhantomData })
+        Ok(Self {
+            shared: Arc::new(shared),
+            stream_options: step.options.clone(),
+            types: PhantomData,
+        })
     }
 
     /// Opens a stream in a free slot, into which the accumulator is copied. It joins between two steps.
@@ -99,21 +104,8 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Pool<O, A> {
     /// [`Error::Full`](exla_core::Error::Full) if every slot is taken. Pass a reference, to keep
     /// the accumulator then.
     pub fn open(&self, accumulator: impl Arguments) -> Result<Stream<O, A>> {
-        self.open_with(accumulator, StreamOptions::new())
-    }
-
-    /// Like [`open`](Self::open), with the stream's own options and callbacks. The time slice is the
-    /// pool's, and a pool's stream cannot reserve the device.
-    ///
-    /// The first callback for a hook that the pool's loops lack has them compiled again, while the
-    /// other streams go on. To do that at the start, give the hook a callback in the pool's options.
-    pub fn open_with(
-        &self,
-        accumulator: impl Arguments,
-        options: StreamOptions,
-    ) -> Result<Stream<O, A>> {
         let accumulator = Flat::of(&accumulator);
-        let options = self.shared.check(&accumulator, options)?;
+        let options = self.shared.check(&accumulator, self.stream_options.clone())?;
         let seat = self.shared.seats.try_take()?;
         block_on(self.shared.clone().open(seat, accumulator, options)).map(Stream::new)
     }
@@ -124,15 +116,7 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Pool<O, A> {
         &self,
         accumulator: S,
     ) -> impl Future<Output = Result<Stream<O, A>>> + Send + use<O, A, S> {
-        self.open_with_async(accumulator, StreamOptions::new())
-    }
-
-    /// Like [`open_with`](Self::open_with) and [`open_async`](Self::open_async) at once.
-    pub fn open_with_async<S: Arguments>(
-        &self,
-        accumulator: S,
-        options: StreamOptions,
-    ) -> impl Future<Output = Result<Stream<O, A>>> + Send + use<O, A, S> {
+        let options = self.stream_options.clone();
         let shared = self.shared.clone();
         let accumulator = Flat::of(&accumulator);
         async move {
@@ -144,6 +128,16 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Pool<O, A> {
 }
 
 impl<O, A> Pool<O, A> {
+    /// The same pool, whose new streams get these options and callbacks. The time slice is the
+    /// pool's, and a pool's stream cannot reserve the device.
+    ///
+    /// The first callback for a hook that the pool's loops lack has them compiled again, while the
+    /// other streams go on. To do that at the start, give the hook a callback in the pool's options.
+    #[must_use]
+    pub fn with_options(&self, options: StreamOptions) -> Self {
+        Self { shared: self.shared.clone(), stream_options: options, types: PhantomData }
+    }
+
     /// How many streams may be open at once.
     pub fn slots(&self) -> usize {
         self.shared.options.slots
@@ -290,7 +284,7 @@ impl Shared {
 
 impl<O, A> Clone for Pool<O, A> {
     fn clone(&self) -> Self {
-        Self { shared: self.shared.clone(), types: PhantomData }
+        self.with_options(self.stream_options.clone())
     }
 }
 

@@ -3,7 +3,7 @@
 
 use exla_core::container::Flat;
 use exla_core::internal::{
-    ArgumentData, ArgumentList, ArgumentParts, DeviceAccess, ResultList, RunFailure,
+    ArgumentData, ArgumentList, ArgumentParts, Describe, DeviceAccess, ResultList, RunFailure,
 };
 use exla_core::{Argument, Container, Delivery, Executable, Result, Tensor};
 use exla_hooks::internal::{OnFailure, Router};

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use exla::Server;
 use exla::prelude::*;
+use exla_core::internal::Upload;
 use tokio::task::JoinSet;
 
 use crate::calls::add;

@@ -37,7 +37,7 @@ pub fn light_step(bench: &mut Bench) -> Result<()> {
     let mut stream = step.mesh([("halves", 2)]).step(&x, (), &level)?.open((), &level)?;
     let mut exla = || {
         time(COUNT, || {
-            stream.send_ref(&x)?;
+            stream.send(&x)?;
             check(stream.recv()?.as_slice()?, 2.0)
         })
     };

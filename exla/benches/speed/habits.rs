@@ -99,7 +99,7 @@ pub fn spinning(bench: &mut Bench) -> Result<()> {
             |x: Expr, power: Expr, by: Expr| ((power.matmul(by) * x).sum(..), power.matmul(by));
         let step = bench.client.step(multiply, 1.0f32, &identity, &identity)?;
         let stepper = |options| -> Result<_> {
-            let mut stream = step.open_with(&identity, &identity, options)?;
+            let mut stream = step.with_options(options).open(&identity, &identity)?;
             Ok(move || {
                 time(steps, || {
                     stream.send(1.0f32)?;

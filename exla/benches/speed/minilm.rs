@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use exla::files::load_group;
+use exla::files::load_for;
 use exla::kernel::Threads;
 use exla::prelude::*;
 use exla::{Argument, Program};
@@ -40,7 +40,7 @@ impl Direct {
             arguments.push(Tensor::new([rows, tokens], values)?.into());
         }
         let parameters = &executable.signature().parameters[2..];
-        for weight in load_group(&[folder.join("model.safetensors")], parameters, "weight")? {
+        for weight in load_for(&[folder.join("model.safetensors")], parameters)? {
             arguments.push(client.upload(&weight)?.into());
         }
         Ok(Self { executable, arguments, ids })

@@ -61,7 +61,7 @@ impl Fleet {
     fn all_at_once(&mut self) -> Result<f64> {
         self.time_rounds(|filters| {
             for (filter, place) in filters.iter_mut() {
-                filter.send_ref(&*place)?;
+                filter.send(&*place)?;
             }
             filters.iter_mut().try_for_each(|(filter, place)| check_near(&filter.recv()?, place))
         })
@@ -70,7 +70,7 @@ impl Fleet {
     fn one_by_one(&mut self) -> Result<f64> {
         self.time_rounds(|filters| {
             filters.iter_mut().try_for_each(|(filter, place)| {
-                filter.send_ref(&*place)?;
+                filter.send(&*place)?;
                 check_near(&filter.recv()?, place)
             })
         })

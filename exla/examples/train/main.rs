@@ -130,8 +130,9 @@ fn run(options: &Options) -> Result<()> {
     };
     let step =
         client.jit(train_step).replicas(options.devices).step_each(&inputs(0)?[0], &state, ())?;
-    let mut stream =
-        step.open_with(state, (), StreamOptions::new().with_background_hook("loss", report))?;
+    let mut stream = step
+        .with_options(StreamOptions::new().with_background_hook("loss", report))
+        .open(state, ())?;
     for step in first..options.steps {
         stream.send(inputs(step)?)?;
         // One batch runs while the next is made.

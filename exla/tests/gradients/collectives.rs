@@ -31,7 +31,7 @@ fn replicas_that_tie_share_the_gradient() {
 fn a_gradient_passes_through_sharding() {
     each_cpu_plugin(|client| {
         let jit = client.jit(|x: Expr| grad(&x, |x| x.shard(["data"]).square().sum(0)));
-        let found = jit.mesh([("data", 4)]).call_sharded(Tensor::from([1.0, 2.0, 3.0, 4.0]))?;
+        let found = jit.mesh([("data", 4)]).call(Tensor::from([1.0, 2.0, 3.0, 4.0]))?.to_host()?;
         expect_close(found.as_slice()?, &[2.0, 4.0, 6.0, 8.0], 0.0)
     });
 }

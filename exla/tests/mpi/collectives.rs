@@ -99,7 +99,7 @@ fn streams_talk_though_only_one_process_has_a_hook() {
                 0 => StreamOptions::new().with_hook("largest", check),
                 _ => StreamOptions::new(),
             };
-            let mut stream = step.open_with(&zeros, (), options)?;
+            let mut stream = step.with_options(options).open(&zeros, ())?;
             for round in 1..=20 {
                 stream.send(rank_of(client) + 1)?;
                 assert_eq!(next(&mut stream)?, 12 * round);

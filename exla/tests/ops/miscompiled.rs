@@ -124,7 +124,7 @@ fn each_of_two_starts_is_moved_into_range() {
             .jit(|(x, i): (Expr, Expr)| x.shard(["x"]).dynamic_slice([i], [3]))
             .mesh([("x", 2)]);
         for (start, block) in [(7, "[6, 7, 8]"), (-2, "[1, 2, 3]")] {
-            assert_eq!(sharded.call_sharded((counting(&[8]), start))?.to_string(), block);
+            assert_eq!(sharded.call((counting(&[8]), start))?.to_host()?.to_string(), block);
         }
         Ok(())
     });

@@ -100,7 +100,7 @@ fn it_works_in_loops_streams_reducers_and_meshes_and_around_host_calls() {
 
         let sum = |x: Expr| twice(x.shard(["x"])).reduce(.., 0, |a, b| subroutine("add", || a + b));
         assert_eq!(
-            client.jit(sum).mesh([("x", 2)]).call_sharded(Tensor::from([1, 2]))?.to_string(),
+            client.jit(sum).mesh([("x", 2)]).call(Tensor::from([1, 2]))?.to_host()?.to_string(),
             "6"
         );
         let sum = |x: Expr| x.reduce(.., 0, |a, b| subroutine("add", || a + b));

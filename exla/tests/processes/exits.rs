@@ -21,7 +21,8 @@ fn main_returns_with_streams_open_and_background_hooks_queued() {
             });
             let mut hooked = client
                 .step(|x: Expr, total, ()| sum(x.hook("x"), total), s32(), 0, ())?
-                .open_with(0, (), slow)?;
+                .with_options(slow)
+                .open(0, ())?;
             (0..10).try_for_each(|x| hooked.send(x))?;
             hooked.recv()?;
             drop(hooked);

@@ -89,7 +89,8 @@ fn training_steps() {
         };
         let state = (weights.clone(), Adam::init(&weights)?);
         let options = StreamOptions::new().with_background_hook("loss", |_: Tensor| {});
-        let mut stream = client.step(train, &batch, &state, ())?.open_with(state, (), options)?;
+        let mut stream =
+            client.step(train, &batch, &state, ())?.with_options(options).open(state, ())?;
         assert_flat(2000, 8, || {
             stream.send(batch.clone())?;
             Ok(stream.recv()?)
@@ -115,7 +116,7 @@ fn threads_grow_with_devices_and_end_when_they_have_no_work() {
         let step = client.step(|x: Expr, total, ()| sum(x.hook("x"), total), s32(), 0, ())?;
         let options = StreamOptions::new().with_background_hook("x", |_: Tensor| {});
         let mut streams = (0..200)
-            .map(|_| step.open_with(0, (), options.clone()))
+            .map(|_| step.with_options(options.clone()).open(0, ()))
             .collect::<Result<Vec<_>, _>>()?;
         let servers = [client.server()?, client.server()?];
         exla::block_on(servers[0].sync())?;
@@ -152,11 +153,10 @@ fn a_thousand_steps_are_one_run_of_the_loop() {
         let count = Spans(|name| _ = RUNS.fetch_add(usize::from(name == "run"), Relaxed));
         tracing::subscriber::set_global_default(tracing_subscriber::registry().with(count))?;
         // A reserved loop stays even if this thread is held up for long.
-        let mut stream = client.step(|x, total, ()| sum(x, total), s32(), 0, ())?.open_with(
-            0,
-            (),
-            StreamOptions::new().reserve(true),
-        )?;
+        let mut stream = client
+            .step(|x, total, ()| sum(x, total), s32(), 0, ())?
+            .with_options(StreamOptions::new().reserve(true))
+            .open(0, ())?;
         for count in 0..1000 {
             stream.send(1)?;
             assert_eq!(next(&mut stream)?, count);

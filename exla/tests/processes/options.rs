@@ -137,7 +137,7 @@ fn opens_that_wait_for_a_pools_compile_take_no_thread_each() {
         let mut most = before;
         for _ in 0..300 {
             let options = StreamOptions::new().with_hook("x", |_: TensorView| ());
-            drop(std::pin::pin!(pool.open_with_async(0, options)).poll(&mut context));
+            drop(std::pin::pin!(pool.with_options(options).open_async(0)).poll(&mut context));
             most = most.max(Footprint::now().threads);
         }
         let cores = std::thread::available_parallelism()?.get();

@@ -114,12 +114,14 @@ impl World {
         options: StreamOptions,
     ) -> exla::Result<Stream<Tensor, Buffer>> {
         if let Some(step) = self.spread.choose(random).filter(|_| random.random_ratio(1, 4)) {
-            return step.open_with(first, (), options);
+            return step.with_options(options).open(first, ());
         }
-        match random.random_ratio(1, 2).then(|| self.pools[step].open_with(first, options.clone()))
+        match random
+            .random_ratio(1, 2)
+            .then(|| self.pools[step].with_options(options.clone()).open(first))
         {
             None | Some(Err(Error::Full(_))) => {
-                self.steps[step].open_with(first, &self.identity, options)
+                self.steps[step].with_options(options).open(first, &self.identity)
             }
             Some(opened) => opened,
         }

@@ -89,7 +89,8 @@ fn no_future_of_a_stream_blocks_or_loses_a_step() {
             (),
         )?;
         let (hooks, has_begun, release) = holding();
-        let mut stream = step.open_with(&large, (), StreamOptions::new().with_hooks(hooks))?;
+        let mut stream =
+            step.with_options(StreamOptions::new().with_hooks(hooks)).open(&large, ())?;
         stream.send(2)?;
         has_begun.recv()?;
         assert!(is_pending(pin!(stream.recv_async())) && is_pending(pin!(stream.snapshot_async())));
@@ -121,9 +122,9 @@ fn an_async_call_does_not_block_and_is_left_out_if_it_is_dropped_in_time() {
         function.with_hooks(hooks.clone()).call(0)?;
 
         let release = stall(client, &client.server()?)?;
-        assert!(is_pending(pin!(function.call_async_with(1, hooks.clone()))));
+        assert!(is_pending(pin!(function.with_hooks(hooks.clone()).call_async(1))));
         assert!(is_pending(pin!(executable.with_hooks(hooks.clone()).run_async(2))));
-        let mut kept = function.call_async_with(3, hooks);
+        let mut kept = function.with_hooks(hooks).call_async(3);
         assert!(is_pending(Pin::new(&mut kept)));
         drop(release);
         assert_eq!(int(&block_on(kept)?), 4);

@@ -39,7 +39,7 @@ fn the_parts_of_a_checkpoint_read_as_one_file() -> Outcome {
 #[test]
 fn a_save_removes_what_a_killed_one_left_and_spares_one_under_way() -> crate::common::Outcome {
     let folder = tempfile::tempdir()?;
-    let under_way = exla::files::AtomicFile::create(folder.path().join("other"))?;
+    let under_way = exla_core::internal::AtomicFile::create(folder.path().join("other"))?;
     std::fs::write(folder.path().join(".exla-partial-killed"), "half")?;
     exla::files::save(folder.path().join("state.npz"), Tensor::from(1))?;
     under_way.finish()?;

@@ -89,8 +89,8 @@ fn a_check_on_any_device_fails_the_call() {
         replicas.call_each([1, 2])?;
         assert_failed(replicas.call_each([1, -2]));
         let sharded = client.jit(|x: Expr| checked(x.shard(["x"]))).mesh([("x", 2)]);
-        sharded.call_sharded(Tensor::from([1, 2]))?;
-        assert_failed(sharded.call_sharded(Tensor::from([1, -2])));
+        sharded.call(Tensor::from([1, 2]))?.to_host()?;
+        assert_failed(sharded.call(Tensor::from([1, -2])));
         Ok(())
     });
 }
@@ -126,9 +126,9 @@ fn a_failed_stream_hands_back_the_inputs_behind_the_failed_step() {
             let refuse = move |_: TensorView| released.recv().map_err(BoxError::from);
             let options = StreamOptions::new().with_hook("x", refuse);
             let mut stream = if is_pooled {
-                pool.open_with(0, options)
+                pool.with_options(options).open(0)
             } else {
-                step.open_with(0, (), options)
+                step.with_options(options).open(0, ())
             }?;
             [1, 2, 3].into_iter().try_for_each(|x| stream.send(x))?;
             drop(release);

@@ -147,7 +147,7 @@ fn every_type_makes_the_round_trip_also_when_empty() {
         stream.send(tensors.clone())?;
         assert_eq!((stream.recv()?, stream.done()?.to_host()?), (tensors.clone(), tensors));
 
-        let empty = client.device().zeros(&Typespec::of::<f32>([0, 3]))?;
+        let empty = client.upload(Tensor::zeros(Typespec::of::<f32>([0, 3]))?)?;
         assert_eq!(client.jit(|x: Expr| x.sum(0)).call(empty)?.to_host()?, Tensor::from([0f32; 3]));
         Ok(())
     });

@@ -135,13 +135,14 @@ fn a_step_with_an_unanswered_host_call_does_not_open() {
         for options in
             [StreamOptions::new(), StreamOptions::new().with_hook("ask", |_: TensorView| ())]
         {
-            assert_error(step.open_with(0, (), options), &["\"ask\" has no callback to answer it"]);
+            assert_error(
+                step.with_options(options).open(0, ()),
+                &["\"ask\" has no callback to answer it"],
+            );
         }
-        let mut stream = step.open_with(
-            0,
-            (),
-            StreamOptions::new().with_host_call("ask", |_: TensorView| Ok(7)),
-        )?;
+        let mut stream = step
+            .with_options(StreamOptions::new().with_host_call("ask", |_: TensorView| Ok(7)))
+            .open(0, ())?;
         stream.send(1)?;
         assert_eq!(stream.recv()?, [7.into()]);
         Ok(())

@@ -50,7 +50,7 @@ fn every_path_through_the_c_api_gives_the_right_value() {
         drop(stream);
 
         let sharded = client.jit(|x: Expr| -x.shard(["x"])).mesh([("x", 2)]);
-        assert_eq!(sharded.call_sharded(&ones)?, Tensor::from([-1; 100]));
+        assert_eq!(sharded.call(&ones)?.to_host()?, Tensor::from([-1; 100]));
         let server = client.server()?;
         assert_eq!(
             block_on(async { server.read(&[server.empty(&s32()).await?]).await })?,

@@ -277,17 +277,15 @@ fn a_hook_that_fails_in_a_stream_keeps_the_accumulator_and_a_host_call_loses_it(
             (),
         )?;
         let echo = StreamOptions::new().with_host_call("ask", |x: TensorView| Ok(x.to_tensor()?));
-        let mut stream = step.open_with(
-            0,
-            (),
-            echo.with_background_hook("x", |_: Tensor| Err(Diverged(0).into())),
-        )?;
+        let mut stream = step
+            .with_options(echo.with_background_hook("x", |_: Tensor| Err(Diverged(0).into())))
+            .open(0, ())?;
         stream.send(5)?;
         assert_eq!(stream.snapshot().unwrap_err().accumulator().ok().as_ref().map(int), Some(5));
 
         let refuse = StreamOptions::new()
             .with_host_call("ask", |_: TensorView| Err::<i32, _>(Diverged(1).into()));
-        let mut stream = step.open_with(0, (), refuse)?;
+        let mut stream = step.with_options(refuse).open(0, ())?;
         stream.send(1)?;
         let error = stream.recv().unwrap_err();
         assert!(

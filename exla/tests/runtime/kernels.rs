@@ -41,7 +41,7 @@ fn the_cpu_runs_the_kernel_and_otherwise_the_definition_runs() {
         let replicated = client.jit(marked).replicas(2).call_each([5, 6])?;
         assert_eq!(replicated.iter().map(int).collect::<Vec<_>>(), [105, 106]);
 
-        assert_eq!(client.jit(marked).mesh([("x", 2)]).call_sharded(5)?.scalar::<i32>()?, 5);
+        assert_eq!(client.jit(marked).mesh([("x", 2)]).call(5)?.to_host()?.scalar::<i32>()?, 5);
         let without = Client::builder(client.plugin()).kernels(false).build()?;
         assert_eq!(int(&without.jit(marked).call(5)?), 5);
         Ok(())

@@ -153,7 +153,7 @@ fn many_hooks_and_lazy_arguments_keep_their_order_and_their_values() {
         let (calls, count) = std::sync::mpsc::channel();
         let options =
             StreamOptions::new().with_hook("x", move |_: TensorView| calls.send(()).unwrap());
-        let mut stream = step.open_with(0, (), options)?;
+        let mut stream = step.with_options(options).open(0, ())?;
         stream.send(5)?;
         assert_eq!(stream.recv()?.scalar::<i32>()?, 7);
         assert_eq!(count.try_iter().count(), 1200);

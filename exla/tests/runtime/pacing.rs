@@ -30,7 +30,11 @@ impl Watched {
         };
         let step =
             client.step(|x: Expr, total: Expr, ()| sum(x.hook("x"), total), s32(), s32(), ())?;
-        Ok(Self { stream: step.open_with(0, (), options.with_hook("x", note))?, threads, total: 0 })
+        Ok(Self {
+            stream: step.with_options(options.with_hook("x", note)).open(0, ())?,
+            threads,
+            total: 0,
+        })
     }
 
     fn send(&mut self) -> Outcome {

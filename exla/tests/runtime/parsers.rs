@@ -132,7 +132,7 @@ fn bytecode_gives_its_device_counts_and_after_a_compile_its_signature() {
         let counting = |dims: [usize; 2]| {
             Tensor::new(dims, &(0..dims[0] * dims[1]).map(|x| x as f32).collect::<Vec<_>>())
         };
-        let results = executable.run_sharded((counting([4, 8])?, counting([8, 2])?))?;
+        let results = executable.run((counting([4, 8])?, counting([8, 2])?))?.to_host()?;
         assert_eq!(
             results[0].to_vec::<f32>()?,
             [280.0, 308.0, 728.0, 820.0, 1176.0, 1332.0, 1624.0, 1844.0]

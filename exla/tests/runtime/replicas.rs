@@ -103,15 +103,9 @@ fn counts_that_do_not_fit_the_devices_are_errors() {
             [3, 7]
         );
 
-        assert_error(
-            client.jit(|x: Expr| x).mesh([("x", 3), ("y", 2)]).call_sharded(1),
-            &["6 devices"],
-        );
+        assert_error(client.jit(|x: Expr| x).mesh([("x", 3), ("y", 2)]).call(1), &["6 devices"]);
         let uneven = client.jit(|x: Expr| x.shard(["x", ""])).mesh([("x", 4)]);
-        assert_error(
-            uneven.call_sharded(counting([6, 2])),
-            &["replicas.rs", "size 6", "4 devices"],
-        );
+        assert_error(uneven.call(counting([6, 2])), &["replicas.rs", "size 6", "4 devices"]);
         Ok(())
     });
 }
@@ -129,7 +123,7 @@ fn a_traced_program_is_sharded_over_a_mesh() {
             .jit(|(x, w): (Expr, Expr)| (x.matmul(w), x.sum(..)))
             .call((&x, &w))?
             .to_host()?;
-        assert_eq!(sharded.call_sharded((&x, &w))?, expected);
+        assert_eq!(sharded.call((&x, &w))?.to_host()?, expected);
 
         let executable = Client::builder(client.plugin())
             .build()?
@@ -157,7 +151,8 @@ fn an_exported_program_with_gspmd_shardings_runs() {
       }
     }"#;
     each_cpu_plugin(|client| {
-        let squares = client.compile(&Program::from_text(text)?)?.run_sharded(counting([4, 2]))?;
+        let squares =
+            client.compile(&Program::from_text(text)?)?.run(counting([4, 2]))?.to_host()?;
         assert_eq!(squares[0].to_string(), "[[0, 1], [4, 9], [16, 25], [36, 49]]");
         Ok(())
     });

@@ -59,13 +59,10 @@ fn busy_streams_on_one_device_take_turns_and_starve_none() {
         let open = |_| {
             let note = note.clone();
             let options = StreamOptions::new().time_slice(Duration::ZERO);
-            step.open_with(
-                0,
-                &identity,
-                options.with_hook("x", move |x: TensorView| {
-                    note.send(x.scalar::<i32>().unwrap()).unwrap()
-                }),
-            )
+            step.with_options(options.with_hook("x", move |x: TensorView| {
+                note.send(x.scalar::<i32>().unwrap()).unwrap()
+            }))
+            .open(0, &identity)
         };
         let mut streams = (0..STREAMS).map(open).collect::<Result<Vec<_>, _>>()?;
         // This run holds the device until every stream has all its inputs.
@@ -92,11 +89,9 @@ fn idle_reserved_streams_leave_the_plugins_threads_to_other_devices() {
         let mut streams = Vec::new();
         for id in 0..3 {
             let client = client.on_device(id)?;
-            let mut stream = heavy_sum(&client)?.open_with(
-                0,
-                identity(&client)?,
-                StreamOptions::new().reserve(true),
-            )?;
+            let mut stream = heavy_sum(&client)?
+                .with_options(StreamOptions::new().reserve(true))
+                .open(0, identity(&client)?)?;
             stream.send(1)?;
             assert_eq!(next(&mut stream)?, 0);
             streams.push(stream);
@@ -141,10 +136,10 @@ fn a_reserved_device_is_busy_for_others() {
         let step = client.step(|x, total, ()| sum(x, total), s32(), 0, ())?;
         let reserve = || StreamOptions::new().reserve(true).spin(Duration::from_micros(200));
         let other = step.open(0, ())?;
-        assert!(matches!(step.open_with(0, (), reserve()), Err(Error::Busy { .. })));
+        assert!(matches!(step.with_options(reserve()).open(0, ()), Err(Error::Busy { .. })));
         drop(other);
 
-        let mut stream = step.open_with(0, (), reserve())?;
+        let mut stream = step.with_options(reserve()).open(0, ())?;
         stream.send(1)?;
         assert!(matches!(add.call((1, 2)), Err(Error::Busy { device: 0, .. })));
         assert!(matches!(step.open(0, ()), Err(Error::Busy { .. })));
@@ -182,12 +177,12 @@ fn a_closure_whose_destructor_panics_does_not_stop_other_streams() {
         let bomb = Bomb(dropped);
         let options = StreamOptions::new()
             .with_hook("x", move |_: TensorView| _ = std::hint::black_box(&bomb));
-        let mut doomed =
-            Some(
-                client
-                    .step(|x: Expr, total, ()| sum(x.hook("x"), total), s32(), 0, ())?
-                    .open_with(0, (), options)?,
-            );
+        let mut doomed = Some(
+            client
+                .step(|x: Expr, total, ()| sum(x.hook("x"), total), s32(), 0, ())?
+                .with_options(options)
+                .open(0, ())?,
+        );
         // While this run holds the device, the stream is queued and dropped, so its last holder is the
         // pump. If the pump lets go first, the panic fails this run instead.
         let abandon = |()| doomed.take().unwrap().send(1).unwrap();

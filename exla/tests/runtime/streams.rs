@@ -166,7 +166,10 @@ fn a_wrong_input_is_handed_back_and_the_stream_goes_on() {
     each_plugin(|client| {
         let mut stream = open_sum(client, 0)?;
         assert_error(stream.send(Tensor::from([1, 2, 3])), &["expected s32[], got s32[3]"]);
-        assert_eq!(stream.send(1.5f32).unwrap_err().value, 1.5);
+        assert_eq!(
+            client.upload(stream.send(1.5f32).unwrap_err().value)?.to_host()?,
+            1.5f32.into()
+        );
         assert_error(stream.send(1.5f32), &["expected s32[], got f32[]"]);
         assert_error(stream.send((1, 2)), &["expected 1, got 2"]);
         stream.send(1)?;
@@ -194,11 +197,10 @@ fn a_step_must_keep_the_shape_of_its_accumulator() {
 fn an_owner_that_is_dropped_or_panics_frees_the_device() {
     each_plugin_alone(|client| {
         for panics in [false, true] {
-            let mut stream = client.step(|x, total, ()| sum(x, total), s32(), 0, ())?.open_with(
-                0,
-                (),
-                StreamOptions::new().reserve(true),
-            )?;
+            let mut stream = client
+                .step(|x, total, ()| sum(x, total), s32(), 0, ())?
+                .with_options(StreamOptions::new().reserve(true))
+                .open(0, ())?;
             let owner = thread::spawn(move || {
                 stream.send(1).unwrap();
                 assert!(!panics, "the owner panics on purpose");
@@ -223,7 +225,8 @@ fn dropping_a_stream_discards_the_inputs_that_have_not_started() {
         });
         let mut stream = client
             .step(|x: Expr, total, ()| sum(x.hook("x"), total), s32(), 0, ())?
-            .open_with(0, (), options)?;
+            .with_options(options)
+            .open(0, ())?;
         (0..10).try_for_each(|x| stream.send(x))?;
         steps.recv()?;
         // A callback must not wait, so there the drop returns while the first step is still held.
@@ -282,7 +285,8 @@ fn queues_are_bounded_and_no_call_waits_forever() {
         assert!(matches!(stream.recv(), Err(Error::NothingSent)));
         assert!(stream.try_recv()?.is_none());
         let refused = (0..).find_map(|x| stream.send(x).err()).unwrap();
-        assert!(matches!((refused.value, refused.error), (64, Error::Full(_))));
+        assert!(matches!(refused.error, Error::Full(_)));
+        assert_eq!(int(&client.upload(refused.value)?), 64);
 
         let (mut sender, mut receiver) = stream.split();
         assert!(matches!(sender.try_send(1).unwrap_err().error, Error::Full(_)));
@@ -399,7 +403,7 @@ fn an_exported_step_runs_in_one_loop_that_donates_its_state() {
         let options = StreamOptions::new().with_hook("next", move |next: TensorView| {
             Ok(seen.send(next.as_slice::<i32>()?[999])?)
         });
-        let mut stream = step.open_with(Tensor::from(vec![0; 1000]), (), options)?;
+        let mut stream = step.with_options(options).open(Tensor::from(vec![0; 1000]), ())?;
         for x in 1..=3 {
             stream.send(x)?;
             assert_eq!(stream.recv()?, [Tensor::from(x)]);
@@ -422,9 +426,9 @@ fn a_borrowed_input_can_be_sent_where_errors_must_be_static() {
     fn send_both_ways(client: &Client, x: &Tensor) -> anyhow::Result<Tensor> {
         let add = |x: Expr, total: Expr| (total + x, total + x);
         let mut sums = client.stream(add, Typespec::scalar::<i32>(), 0)?;
-        sums.send_ref(x)?;
+        sums.send(x)?;
         let (mut sender, mut receiver) = sums.split();
-        sender.send_ref(x)?;
+        sender.send(x)?;
         receiver.recv()?;
         Ok(receiver.recv()?)
     }

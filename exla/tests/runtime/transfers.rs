@@ -40,7 +40,7 @@ fn a_step_makes_one_copy_each_way_and_one_synchronization() {
     each_driver(|client| {
         let step = |[a, b, c]: [Expr; 3], total, ()| sum(a + b + c, total);
         let step = client.step(step, [s32(), s32(), s32()], s32(), ())?;
-        let mut stream = step.open_with(0, (), reserved())?;
+        let mut stream = step.with_options(reserved()).open(0, ())?;
         let calls = calls_during(client, || {
             stream.send([1, 2, 3])?;
             Ok(stream.recv().map(drop)?)
@@ -55,7 +55,8 @@ fn a_step_makes_one_copy_each_way_and_one_synchronization() {
 fn a_step_with_a_hook_asks_first_and_waits_for_the_hook_too() {
     each_driver(|client| {
         let step = client.step(|x: Expr, total, ()| sum(x.hook("x"), total), s32(), s32(), ())?;
-        let mut stream = step.open_with(0, (), reserved().with_hook("x", |_: TensorView| ()))?;
+        let mut stream =
+            step.with_options(reserved().with_hook("x", |_: TensorView| ())).open(0, ())?;
         let calls = calls_during(client, || {
             stream.send(1)?;
             Ok(stream.recv().map(drop)?)
@@ -91,7 +92,7 @@ fn large_tensors_are_not_copied_on_the_host() {
     each_driver(|client| {
         let large = Tensor::from(&Vec::from_iter(0..1 << 19)[..]);
         let step = client.step(|x: Expr, (), ()| (!!x, ()), large.spec(), (), ())?;
-        let mut stream = step.open_with((), (), reserved())?;
+        let mut stream = step.with_options(reserved()).open((), ())?;
         let calls = calls_during(client, || {
             stream.send(large.clone())?;
             assert!(stream.recv()? == large);

@@ -74,7 +74,7 @@ fn a_hook_that_fails_in_an_update_fails_the_stream_and_keeps_its_state() {
 fn a_reserved_stream_can_be_updated() {
     each_plugin_alone(|client| {
         let step = client.step(|x, total, _: Expr| sum(x, total), s32(), s32(), s32())?;
-        let mut stream = step.open_with(2, 10, StreamOptions::new().reserve(true))?;
+        let mut stream = step.with_options(StreamOptions::new().reserve(true)).open(2, 10)?;
         stream.send(1)?;
         stream.update(&client.jit(scale), 0)?;
         assert_eq!(stream.snapshot()?.scalar::<i32>()?, 30);
@@ -87,23 +87,24 @@ fn a_call_that_does_not_start_hands_its_donated_buffers_back() {
     each_plugin_alone(|client| {
         let function = client.jit(add);
         let reserved = client.step(|x, total, ()| sum(x, total), s32(), s32(), ())?;
-        let reserved = reserved.open_with(0, (), StreamOptions::new().reserve(true))?;
-        let refused = function.try_call((Donate(client.upload(2i32)?), 3)).unwrap_err();
-        assert!(matches!(refused.error, Error::Busy { .. }), "{}", refused.error);
+        let reserved = reserved.with_options(StreamOptions::new().reserve(true)).open(0, ())?;
+        let refused = function.call((Donate(client.upload(2i32)?), 3)).unwrap_err();
+        assert!(matches!(refused.root(), Error::Busy { .. }), "{refused}");
         drop(reserved);
-        assert_eq!(int(&function.call(refused.arguments.unwrap())?), 5);
+        assert_eq!(int(&function.call(refused.into_arguments::<(Argument, Argument)>()?)?), 5);
 
-        let mistaken = function.try_call((Donate(client.upload(2i32)?), 3.0f32)).unwrap_err();
-        let (kept, _): (Argument, Argument) = mistaken.arguments.unwrap();
+        let mistaken = function.call((Donate(client.upload(2i32)?), 3.0f32)).unwrap_err();
+        let (kept, _): (Argument, Argument) = mistaken.into_arguments()?;
         let kept = kept.into_buffer();
         let executable = function.lower((Donate(0), 0))?.compile()?;
-        let misfit = executable.try_run((Donate(kept.unwrap()), 3.0f32)).unwrap_err();
-        let (kept, _): (Argument, Argument) = misfit.arguments.unwrap();
+        let misfit = executable.run((Donate(kept.unwrap()), 3.0f32)).unwrap_err();
+        let (kept, _): (Argument, Argument) = misfit.into_arguments()?;
         assert_eq!(int(&executable.run((kept, 4))?[0]), 6);
 
         let hooked = client.jit(|x: Expr| (x + 1).hook("h"));
         let failing = hooked.with_hook("h", |_: TensorView| Err(Diverged(0).into()));
-        assert!(failing.try_call(Donate(client.upload(2i32)?)).unwrap_err().arguments.is_none());
+        let failed = failing.call(Donate(client.upload(2i32)?)).unwrap_err();
+        assert_error(failed.into_arguments::<Argument>(), &["the hook \"h\" failed"]);
         Ok(())
     });
 }

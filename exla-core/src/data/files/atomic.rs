@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 use tempfile::TempPath;
 
-use crate::data::{Error, Result};
+use crate::data::{Error, InFile, Result};
 
 const PARTIAL_PREFIX: &str = ".exla-partial-";
 

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::read::listing;
 use super::{TensorFile, read_limited};
-use crate::data::{Error, Result, invalid, limits};
+use crate::data::{Error, InFile, Result, invalid, limits};
 
 #[derive(serde::Deserialize)]
 pub(super) struct Index {

@@ -1,22 +1,31 @@
 //! Matches the keys of tensor files to a group of a program's parameters.
 
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
+use std::path::Path;
 
 use super::TensorFile;
 use super::read::listing;
-use crate::data::interface::Parameter;
+use crate::data::interface::{Describe, Parameter};
 use crate::data::{Error, Result, Tensor, Typespec, invalid};
 
 /// A file's position among the files, and a key in it.
 type KeyInFile = (usize, String);
 
-/// Reads one tensor for each parameter of a group, which errors call `noun`.
+/// Reads one tensor for each of a program's parameters, such as its weights, from these files.
 ///
 /// A key matches the name that JAX recorded, with or without its first part: `h.0.bias` fits
 /// `w['h.0.bias']` and `w['h'][0]['bias']`. The keys `arr_0`, `arr_1`, ... of one file after another
 /// fill the other parameters in order. Spare named keys are ignored.
-pub fn load_group(paths: &[PathBuf], parameters: &[Parameter], noun: &str) -> Result<Vec<Tensor>> {
+pub fn load_for(paths: &[impl AsRef<Path>], parameters: &[Parameter]) -> Result<Vec<Tensor>> {
+    load_group(paths, parameters, "parameter")
+}
+
+/// As [`load_for`], for parameters that errors call `noun`.
+pub fn load_group(
+    paths: &[impl AsRef<Path>],
+    parameters: &[Parameter],
+    noun: &str,
+) -> Result<Vec<Tensor>> {
     let mut files = paths.iter().map(TensorFile::open).collect::<Result<Vec<_>>>()?;
     let mut places = match_names(&files, parameters, noun)?;
     let unmatched: Vec<usize> =

@@ -19,14 +19,19 @@ pub(crate) use atomic::remove_abandoned_files;
 pub use atomic::{AtomicFile, remove_partial_files};
 pub(crate) use foreign::Foreign;
 pub use index::checkpoint_parts;
-pub use keys::load_group;
+pub use keys::{load_for, load_group};
 pub use read::TensorFile;
 pub use write::{TensorWriter, save};
 
-use crate::data::{Result, check_limit, limits};
+use crate::data::{InFile, Result, check_limit, limits};
 
 /// How every dump begins.
 pub(crate) const DUMP_MAGIC: &[u8; 8] = b"EXLADUMP";
+
+/// Whether these bytes begin as a dump does.
+pub fn is_dump(bytes: &[u8]) -> bool {
+    bytes.starts_with(DUMP_MAGIC)
+}
 
 /// Reads a file that holds a dump or a program. One that is past the [`limits`] for its kind, or is
 /// another framework's model, is refused without being read.
@@ -34,7 +39,7 @@ pub fn read_program_or_dump(path: impl AsRef<Path>) -> Result<Vec<u8>> {
     let path = path.as_ref();
     let limit = |start: &[u8]| {
         Foreign::refuse_as_program(start)?;
-        Ok(if start.starts_with(DUMP_MAGIC) { limits::DUMP_BYTES } else { limits::PROGRAM_BYTES })
+        Ok(if is_dump(start) { limits::DUMP_BYTES } else { limits::PROGRAM_BYTES })
     };
     read_limited(path, "bytes in a program or dump", limit).map_err(|error| error.in_file(path))
 }

@@ -13,7 +13,7 @@ use zip::{CompressionMethod, ZipArchive};
 use super::foreign::{Foreign, TELLING_BYTES};
 use super::index::{self, Index};
 use super::{npy, safetensors};
-use crate::data::{Error, Result, Tensor, Typespec, check_limit, invalid, limits};
+use crate::data::{Error, InFile, Result, Tensor, Typespec, check_limit, invalid, limits};
 
 /// An `.npy`, `.npz` or `.safetensors` file, whatever it is called. An `.npy` has one key, `arr_0`.
 ///

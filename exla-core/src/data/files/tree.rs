@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use super::TensorFile;
 use crate::data::container::{Flat, LeafPath, Segment, Source};
-use crate::data::{Container, ElementType, Error, Result, Scalar, Storage, Tensor, Typespec};
+use crate::data::{
+    Container, ElementType, Error, InFile, Result, Scalar, Storage, Tensor, Typespec,
+};
 
 impl TensorFile {
     /// Loads a container whose leaf `layers[2].bias` has the key `layers.2.bias`. The keys decide

@@ -9,8 +9,8 @@ use zip::write::SimpleFileOptions;
 
 use super::{AtomicFile, npy, safetensors};
 use crate::data::container::Flat;
-use crate::data::{Arguments, Result, Tensor, Typespec, check_count, invalid};
-use crate::internal::ArgumentParts;
+use crate::data::container::argument::ArgumentParts;
+use crate::data::{Arguments, InFile, Result, Tensor, Typespec, check_count, invalid};
 
 /// Saves a container of tensors or buffers by the paths of its leaves, as
 /// [`TensorFile::load`](super::TensorFile::load) reads it. The file is complete or absent.

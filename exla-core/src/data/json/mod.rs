@@ -4,7 +4,7 @@
 //! and `"-Infinity"`.
 //!
 //! ```
-//! # use exla_core::{Typespec, json};
+//! # use exla_core::{Typespec, internal::json};
 //! let text = json::with_quoted_floats(b"[0.5, NaN]");
 //! let tensor = json::read(&text, &Typespec::of::<f32>([2]))?;
 //! let mut written = Vec::new();

@@ -30,7 +30,7 @@ use sha2::{Digest, Sha256};
 use crate::data::files::{Foreign, read_limited};
 use crate::data::interface::{FlagTable, Signature};
 use crate::data::writer::{Partitioner, TRACED_MODULE, without_origins};
-use crate::data::{Error, Result, check, check_limit, invalid, limits};
+use crate::data::{Error, InFile, Result, check, check_limit, invalid, limits};
 
 const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
 

@@ -9,7 +9,7 @@ use super::Tier;
 use crate::data::files::{
     AtomicFile, create_private_folder, read_program_or_dump, remove_abandoned_files,
 };
-use crate::data::{Error, Result, invalid};
+use crate::data::{Error, InFile, Result, invalid};
 use crate::runtime::install::cache_home;
 
 /// A folder of compiled programs, bounded in size. The least recently used go first.

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::Client;
-use crate::data::Result;
-use crate::data::files::read_program_or_dump;
+use crate::data::files::{is_dump, read_program_or_dump};
 use crate::data::program::Program;
+use crate::data::{InFile, Result};
 use crate::runtime::executable::{Dump, Executable, add_option};
 
 impl Client {
@@ -33,7 +33,7 @@ impl Client {
     /// Loads a dump, or compiles StableHLO text or bytecode, whichever the file holds.
     pub fn load_file(&self, path: impl AsRef<Path>) -> Result<Executable> {
         let load = |bytes: Vec<u8>| {
-            if Executable::is_dump(&bytes) {
+            if is_dump(&bytes) {
                 self.load(&bytes)
             } else {
                 self.compile(&Program::from_bytes(&bytes)?)

@@ -13,13 +13,12 @@ pub use builder::{ClientBuilder, described_gpus, pretending_cuda};
 use parking_lot::Mutex;
 
 use crate::data::container::Flat;
-use crate::data::container::argument::ArgumentData;
+use crate::data::container::argument::{ArgumentData, ArgumentParts};
 use crate::data::program::Program;
 use crate::data::{Arguments, Buffer, Platform, Result, invalid};
-use crate::internal::{ArgumentParts, DeviceAccess};
 use crate::pjrt::Plugin;
 use crate::runtime::cache::{CacheOptions, Caches, CompileStats};
-use crate::runtime::device::{Connection, Device};
+use crate::runtime::device::{Connection, Device, DeviceAccess, Upload};
 use crate::runtime::executable::{Executable, TF32, XlaOptions, add_option};
 use crate::runtime::processes::Processes;
 use crate::runtime::server::Server;

@@ -6,6 +6,8 @@
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 
+use easy_ext::ext;
+
 use super::Device;
 use crate::data::{Buffer, DeviceMemory, Platform, Result, Tensor, Typespec};
 use crate::pjrt::RawBuffer;
@@ -17,10 +19,12 @@ struct OnDevice {
     bytes: usize,
 }
 
-impl Device {
+/// The way of one tensor onto a device.
+#[ext(Upload)]
+pub impl Device {
     /// Puts a tensor on this device, and waits for the transfer. On CPU, large tensors are shared
     /// and not copied.
-    pub fn upload(&self, tensor: &Tensor) -> Result<Buffer> {
+    fn upload(&self, tensor: &Tensor) -> Result<Buffer> {
         let _guard = self.acquire_for_transfer()?;
         let mut raw = self.start_upload(tensor, true)?;
         if self.plugin_platform() == Platform::Cpu {
@@ -30,12 +34,9 @@ impl Device {
         }
         Ok(self.adopt(raw, tensor.spec().clone()))
     }
+}
 
-    /// A buffer of zeros.
-    pub fn zeros(&self, spec: &Typespec) -> Result<Buffer> {
-        self.upload(&Tensor::zeros(spec.clone())?)
-    }
-
+impl Device {
     /// With `lend`, the plugin may keep reading the tensor's memory.
     #[inline]
     pub(crate) fn start_upload(&self, tensor: &Tensor, lend: bool) -> Result<RawBuffer> {

@@ -10,6 +10,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+pub use buffer::Upload;
 pub(crate) use connection::Connection;
 pub use copier::{Copier, DriverCalls};
 use easy_ext::ext;

@@ -3,11 +3,11 @@
 use std::fmt;
 
 use super::Device;
-use crate::data::container::argument::ArgumentData;
+use crate::data::container::argument::{ArgumentData, ArgumentParts};
 use crate::data::{
     Argument, Buffer, DeviceMemory, Result, Sharding, Tensor, Typespec, check_count, invalid,
 };
-use crate::internal::ArgumentParts;
+use crate::runtime::device::Upload;
 
 pub(super) struct Sharded {
     pub shards: Vec<Buffer>,

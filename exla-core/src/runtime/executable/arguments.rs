@@ -5,10 +5,9 @@ use smallvec::SmallVec;
 
 use super::Executable;
 use crate::data::callback::ensure_may_wait;
-use crate::data::container::argument::ArgumentData;
-use crate::data::interface::{Delivery, check_range};
+use crate::data::container::argument::{ArgumentData, ArgumentParts};
+use crate::data::interface::{Delivery, Describe, check_range};
 use crate::data::{Argument, Buffer, Error, Platform, Result, check_count, invalid};
-use crate::internal::ArgumentParts;
 use crate::runtime::device::Device;
 
 /// The arguments for one device.

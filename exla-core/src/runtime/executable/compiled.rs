@@ -6,11 +6,10 @@ use super::discovered::Discovered;
 use super::inbox::Inbox;
 use super::options::XlaOptions;
 use super::target::{Placement, Target};
-use crate::data::program::Program;
+use crate::data::program::{Program, ProgramInterface};
 use crate::data::{Platform, Result};
-use crate::internal::{DeviceAccess, ProgramInterface};
 use crate::pjrt::{RawExecutable, ffi};
-use crate::runtime::device::Device;
+use crate::runtime::device::{Device, DeviceAccess};
 use crate::runtime::kernel::Kernel;
 use crate::runtime::sync::DeviceGuard;
 

@@ -6,10 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::proto::{self, Interface};
 use crate::data::hlo::{self, Module, Shape, unreadable};
 use crate::data::interface::{Parameter, Signature};
-use crate::data::program::{Program, SYMBOLIC_SHAPES, hook_name_in};
+use crate::data::program::{Program, ProgramInterface, SYMBOLIC_SHAPES, hook_name_in};
 use crate::data::writer::HOOK_TARGET;
 use crate::data::{Dims, Error, Result, Sharding, Typespec};
-use crate::internal::ProgramInterface;
 use crate::pjrt::{ONLY_TENSORS, RawExecutable};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

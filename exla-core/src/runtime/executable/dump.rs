@@ -11,9 +11,8 @@ use super::discovered::Discovered;
 use super::{Compiled, Executable, Placement, Target, XlaOptions};
 use crate::data::files::{AtomicFile, DUMP_MAGIC};
 use crate::data::interface::{FlagTable, Signature};
-use crate::data::program::{Program, identity_of};
+use crate::data::program::{Program, ProgramInterface, identity_of};
 use crate::data::{Error, Result, check_limit, limits};
-use crate::internal::ProgramInterface;
 
 const VERSION: u32 = 1;
 const CHECKSUM_BYTES: usize = 32;
@@ -73,11 +72,6 @@ impl DumpInfo {
 }
 
 impl Executable {
-    /// Whether these bytes begin as a dump does.
-    pub fn is_dump(bytes: &[u8]) -> bool {
-        bytes.starts_with(DUMP_MAGIC)
-    }
-
     /// The executable as bytes that [`Client::load`](crate::Client::load) opens on any machine.
     pub fn dump(&self) -> Result<Vec<u8>> {
         let header = DumpHeader {

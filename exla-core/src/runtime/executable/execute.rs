@@ -14,11 +14,11 @@ use super::inbox::Inbox;
 use super::{ArgumentList, Executable};
 use crate::data::container::argument::ArgumentData;
 use crate::data::interface::Delivery;
+use crate::data::program::ProgramInterface;
 use crate::data::{Buffer, Error, Platform, Result, RunFailure, probe_memory};
-use crate::internal::{DeviceAccess, ProgramInterface};
 use crate::pjrt::ffi::{CallFrame, Callees, Handler, RunContext};
 use crate::pjrt::{BufferHandle, Launch, RawBuffer};
-use crate::runtime::device::Device;
+use crate::runtime::device::{Device, DeviceAccess};
 use crate::runtime::kernel::KernelRun;
 use crate::runtime::sync::{DeviceGuard, DeviceLock};
 

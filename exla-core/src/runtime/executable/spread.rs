@@ -3,10 +3,10 @@
 
 use super::arguments::check_donation;
 use super::{Executable, ResultList};
-use crate::data::container::argument::ArgumentData;
-use crate::data::interface::{Delivery, check_range};
+use crate::data::container::argument::{ArgumentData, ArgumentParts};
+use crate::data::interface::{Delivery, Describe, check_range};
 use crate::data::{Argument, Buffer, Result, Sharding, check_count};
-use crate::internal::{ArgumentParts, Prepare};
+use crate::runtime::executable::Prepare;
 
 impl Executable {
     /// How an argument of a spread run is divided among all the devices.

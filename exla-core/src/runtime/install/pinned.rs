@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::cuda;
 use crate::data::files::create_private_folder;
-use crate::data::{Error, Result, invalid};
+use crate::data::{Error, InFile, Result, invalid};
 use crate::pjrt::fingerprint;
 
 /// A plugin whose version and SHA-256 this release pins.

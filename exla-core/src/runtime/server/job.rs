@@ -2,9 +2,9 @@
 
 use std::any::Any;
 
+use crate::data::program::ProgramInterface;
 use crate::data::{Result, invalid};
-use crate::internal::{Execute, Prepare, ProgramInterface};
-use crate::runtime::executable::{ArgumentList, Executable, ResultList};
+use crate::runtime::executable::{ArgumentList, Executable, Execute, Prepare, ResultList};
 
 /// What the server can execute: an [`Executable`], alone or with its hooks.
 pub trait Job: Any + Send + RunJob {

@@ -8,9 +8,8 @@ use smallvec::SmallVec;
 use super::{Caller, Handle, Job};
 use crate::data::callback::panic_text;
 use crate::data::{Argument, Buffer, Error, Result, Tensor, invalid};
-use crate::internal::Prepare;
-use crate::runtime::device::Device;
-use crate::runtime::executable::{ArgumentList, ResultList};
+use crate::runtime::device::{Device, Upload};
+use crate::runtime::executable::{ArgumentList, Prepare, ResultList};
 use crate::runtime::sync::Task;
 
 pub(super) struct Message {
@@ -41,7 +40,9 @@ impl Task for Message {
             Request::Create(tensor, handle) => {
                 let buffer = match tensor {
                     Some(tensor) => device.upload(&tensor),
-                    None => device.zeros(handle.spec()),
+                    None => {
+                        Tensor::zeros(handle.spec().clone()).and_then(|zeros| device.upload(&zeros))
+                    }
                 };
                 fulfil(&from, &[handle], buffer.map(|buffer| [buffer]));
             }

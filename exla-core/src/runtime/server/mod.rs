@@ -23,9 +23,8 @@ pub use self::queue::QUEUE_LENGTH;
 use self::queue::{Queue, Ticket};
 use crate::data::callback::ensure_may_wait;
 use crate::data::{Buffer, Error, Refused, Result, Tensor, Typespec};
-use crate::internal::DeviceAccess;
 use crate::pjrt::MemoryUsage;
-use crate::runtime::device::Device;
+use crate::runtime::device::{Device, DeviceAccess};
 
 /// A handle to a device's compute server. Its futures work on any executor.
 ///

@@ -123,7 +123,8 @@ fn as_exported(client: &Client, graphs: &[&Graph], lowered: &Lowered) -> Outcome
     let all_inputs: Vec<_> = graphs.iter().flat_map(|graph| &graph.inputs).collect();
     let used: Vec<_> = lowered.used_inputs().iter().map(|input| all_inputs[input.index]).collect();
 
-    let mut results = client.compile(&Program::from_text(&text)?)?.run_whole(used)?.into_iter();
+    let mut results =
+        client.compile(&Program::from_text(&text)?)?.run(used)?.to_host()?.into_iter();
     Ok(graphs.iter().map(|graph| results.by_ref().take(graph.results().len()).collect()).collect())
 }
 

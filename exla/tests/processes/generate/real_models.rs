@@ -107,7 +107,7 @@ fn perplexities<const N: usize>(
 
     let mut results = [0.0; N];
     for (piece, result) in pieces.into_iter().zip(&mut results) {
-        let mut caches = empty.try_map_leaves(|leaf| client.device().upload(&leaf))?;
+        let mut caches = empty.try_map_leaves(|leaf| client.upload(leaf))?;
         let mut total = 0.0;
         for start in (0..LENGTH).step_by(piece) {
             let [now, next] = [start, start + 1].map(|from| tokens[from..][..piece].to_vec());

@@ -43,11 +43,11 @@ fn a_sharded_buffer_is_donated_unless_it_or_a_shard_is_held() {
             client.jit(|x: Expr| (x.shard(["x", ""]) * 2).shard(["x", ""])).mesh([("x", 2)]);
         let x = double.call(counting([2, 2]))?;
         let shard = x.shards()[1].clone();
-        let refused = double.try_call(Donate(x)).unwrap_err();
+        let refused = double.call(Donate(x)).unwrap_err();
         assert!(refused.to_string().contains("still held elsewhere"), "{refused}");
         drop(shard);
 
-        let x = refused.arguments.unwrap().into_buffer().unwrap();
+        let x = refused.into_arguments::<exla::Argument>()?.into_buffer().unwrap();
         let doubled = double.call(Donate(x))?;
         assert_eq!(
             (shown(&doubled), bytes_in_use(client)),

@@ -151,7 +151,7 @@ fn a_hook_that_fails_on_one_device_stops_all_at_that_step_with_the_whole_accumul
         let options = StreamOptions::new().with_hook("part", only_the_last);
         let step = levels(client, 4)?;
         let mut stream =
-            step.open_with(Tensor::from([0; 4]), Tensor::from([1, 2, 3, 4]), options)?;
+            step.with_options(options).open(Tensor::from([0; 4]), Tensor::from([1, 2, 3, 4]))?;
         while stream.pending() < 10 && stream.send(1).is_ok() {}
         assert_eq!([next(&mut stream)?, next(&mut stream)?, next(&mut stream)?], [10, 20, 30]);
         let error = stream.recv().unwrap_err();
@@ -160,8 +160,9 @@ fn a_hook_that_fails_on_one_device_stops_all_at_that_step_with_the_whole_accumul
 
         let on_one =
             |x: TensorView| if x.scalar::<i32>()? < 0 { Err(Diverged(0).into()) } else { Ok(()) };
-        let mut stream =
-            sums(client, 2)?.open_with(0, 1, StreamOptions::new().with_hook("x", on_one))?;
+        let mut stream = sums(client, 2)?
+            .with_options(StreamOptions::new().with_hook("x", on_one))
+            .open(0, 1)?;
         assert_eq!(exchange(&mut stream, &[7, -1])?, [7, -1]);
         assert_eq!(int(&stream.snapshot().unwrap_err().accumulator()?), 6);
         Ok(())
@@ -188,7 +189,7 @@ fn what_rests_on_a_failed_answer_or_kernel_is_never_given_out() {
                 other => Ok(other),
             };
             let mut stream =
-                step.open_with(0, (), StreamOptions::new().with_host_call("ask", echo))?;
+                step.with_options(StreamOptions::new().with_host_call("ask", echo)).open(0, ())?;
             assert_eq!(exchange(&mut stream, &[1, 2])?, [3, 3]);
             assert_error(exchange(&mut stream, &[1, bad]), &[cause]);
             assert!(stream.snapshot().unwrap_err().accumulator::<Buffer>().is_err());
@@ -246,7 +247,8 @@ fn a_reservation_covers_all_the_devices_or_none_and_a_drop_frees_them() {
         if client.devices().len() < 4 {
             return Ok(());
         }
-        let reserve = || sums(client, 2)?.open_with(0, 1, StreamOptions::new().reserve(true));
+        let reserve =
+            || sums(client, 2)?.with_options(StreamOptions::new().reserve(true)).open(0, 1);
         let second = client.on_device(1)?;
         let in_the_way = open_sum(&second, 0)?;
         assert!(matches!(reserve(), Err(Error::Busy { device: 1, .. })));

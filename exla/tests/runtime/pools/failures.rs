@@ -24,7 +24,7 @@ fn a_failed_hook_gives_its_stream_the_accumulator_back() {
                 .with_hook("x", |x: TensorView| assert!(x.to_string() != "-1", "on purpose")),
         ];
         for (round, hooks) in (0..).zip(all_hooks) {
-            let mut stream = pool.open_with(0, StreamOptions::new().with_hooks(hooks))?;
+            let mut stream = pool.with_options(StreamOptions::new().with_hooks(hooks)).open(0)?;
             stream.send(5)?;
             stream.send(-1)?;
             other.send(1)?;
@@ -81,7 +81,7 @@ fn a_stream_that_is_dropped_in_its_step_disturbs_nobody() {
         };
         let pool = sums(client, slots(2))?;
         let mut other = pool.open(100)?;
-        let mut leaving = pool.open_with(0, StreamOptions::new().with_hook("x", wait))?;
+        let mut leaving = pool.with_options(StreamOptions::new().with_hook("x", wait)).open(0)?;
         (0..3).try_for_each(|_| leaving.send(1))?;
         has_entered.recv()?;
         other.send(1)?;

@@ -55,7 +55,7 @@ impl Model {
         };
         let options =
             StreamOptions::new().capacity(random.random_range(1..6)).with_hook("x", refuse);
-        match pool.open_with((0, Tensor::from(&history[..]), 0f32), options) {
+        match pool.with_options(options).open((0, Tensor::from(&history[..]), 0f32)) {
             Ok(stream) => {
                 Ok(Some(Self { stream, count: 0, history, level: 0.0, due: VecDeque::new() }))
             }

@@ -102,7 +102,7 @@ fn each_stream_sees_its_own_hooks() {
                 false => StreamOptions::new()
                     .with_background_hook("x", move |x: Tensor| Ok(report.send(x.scalar()?)?)),
             };
-            Ok((pool.open_with(0, options)?, seen))
+            Ok((pool.with_options(options).open(0)?, seen))
         };
         let mut pairs = [watched(true)?, watched(false)?];
         for round in 0..3 {
@@ -149,7 +149,7 @@ fn a_pool_that_is_dropped_leaves_its_device_at_once() {
         stream.send(1)?;
         block_on(stream.recv_async())?;
         drop((stream, pool));
-        let reserved = alone.open_with(5, (), StreamOptions::new().reserve(true))?;
+        let reserved = alone.with_options(StreamOptions::new().reserve(true)).open(5, ())?;
         assert_eq!(int(&reserved.done()?), 5);
         Ok(())
     });
@@ -244,10 +244,13 @@ fn misuse_is_refused_and_takes_no_slot() {
         let pool = sums(client, slots(1))?;
         assert_error(pool.open(1.0f32), &["accumulator 0", "expected s32[], got f32[]"]);
         assert_error(pool.open(s32()), &["only the typespec"]);
-        assert_error(pool.open_with(0, StreamOptions::new().reserve(true)), &["cannot reserve"]);
-        assert_error(pool.open_with(0, StreamOptions::new().capacity(0)), &["capacity"]);
         assert_error(
-            pool.open_with(0, StreamOptions::new().with_hook("y", |_: TensorView| {})),
+            pool.with_options(StreamOptions::new().reserve(true)).open(0),
+            &["cannot reserve"],
+        );
+        assert_error(pool.with_options(StreamOptions::new().capacity(0)).open(0), &["capacity"]);
+        assert_error(
+            pool.with_options(StreamOptions::new().with_hook("y", |_: TensorView| {})).open(0),
             &["no hook"],
         );
         let mut stream = pool.open(0)?;

@@ -1,13 +1,39 @@
-//! The state of a stream with replicas, in files. Those that agree have one state, which opens on
-//! any number of them. Those that differ have one after another.
+//! Reads arguments from tensor files, and writes results to them.
+//!
+//! Replicas that agree have one state, which opens on any number of them. Those that differ have one after another.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use exla::files::load_group;
-use exla::{Argument, Buffer, Container, Executable, Parameter, Result, Tensor};
+use anyhow::Context;
+use exla::{Argument, Buffer, Container, Executable, Parameter, Result, Tensor, Typespec};
+use exla_core::internal::{TensorWriter, Upload, load_group};
+
+/// Reads the arguments of a stream's loop. Without files for it, the state is zeros.
+pub fn first_state_and_constants(
+    executable: &Executable,
+    state_files: &[PathBuf],
+    constant_files: &[PathBuf],
+) -> anyhow::Result<(Vec<Argument>, Vec<Tensor>)> {
+    let signature = executable.signature();
+    let constants = &signature.parameters[signature.results.len()..];
+    let state = read_state(executable, state_files).context("--state")?;
+    let constants = load_group(constant_files, constants, "constant").context("--const")?;
+    Ok((state, constants))
+}
+
+/// A writer for tensors under the keys `arr_0`, `arr_1`, ...
+pub fn positional_writer<'a>(
+    path: &Path,
+    specs: impl IntoIterator<Item = &'a Typespec>,
+) -> exla::Result<TensorWriter> {
+    TensorWriter::new(
+        path,
+        specs.into_iter().enumerate().map(|(position, spec)| (format!("arr_{position}"), spec)),
+    )
+}
 
 /// Without files, the state is zeros.
-pub fn read_state(executable: &Executable, files: &[PathBuf]) -> Result<Vec<Argument>> {
+fn read_state(executable: &Executable, files: &[PathBuf]) -> Result<Vec<Argument>> {
     let signature = executable.signature();
     let state = &signature.parameters[..signature.results.len()];
     let shared = match files {

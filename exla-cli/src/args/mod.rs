@@ -1,10 +1,16 @@
 //! The commands and their options. The comments here are the text of `--help`.
 
+#[cfg(feature = "serve")]
+mod serve;
+
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Arg, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+
+#[cfg(feature = "serve")]
+pub use self::serve::{Limits, Serve};
 
 /// Runs and streams StableHLO programs on a PJRT plugin
 #[derive(Parser)]
@@ -50,7 +56,7 @@ pub enum Command {
     #[command(
         after_help = "Examples:\n  exla serve minilm/*.mlir --inputs 2 --const minilm/model.safetensors --pad 1\n  exla serve step.mlir --stream --const weights.safetensors"
     )]
-    Serve(Box<crate::serve::Serve>),
+    Serve(Box<Serve>),
     /// Compile a program to a dump, which loads without compiling
     #[command(
         after_help = "Examples:\n  exla compile mlp.mlir --output mlp.exla\n  exla compile step.mlir --stream --output s3://bucket/step.exla"

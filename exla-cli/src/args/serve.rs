@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::Args;
 
-use crate::args::Counts;
+use super::Counts;
 
 #[derive(Args, Clone)]
 #[command(mut_arg("outputs", |count| count.requires("stream")))]
