@@ -9,11 +9,12 @@ use std::sync::Arc;
 
 use exla_core::container::Structure;
 use exla_core::internal::Origin;
-use exla_core::{Dims, Kernel, Tensor, Typespec};
+use exla_core::{Dims, Tensor, Typespec};
 use smallvec::SmallVec;
 
 use crate::Precision;
 use crate::group::{Collective, Group};
+use crate::kernel::Kernel;
 use crate::ops::{
     Binary, Combine, ConvGeometry, DotDims, Fft, GatherDims, Reducer, Triangular, Unary, Window,
 };
@@ -92,9 +93,9 @@ pub(crate) enum Op {
     Dot(Arc<DotDims>, Precision),
     Conv(Arc<ConvGeometry>, Precision),
     /// Its region is the definition, which captures nothing.
-    Kernel(&'static Kernel),
+    Kernel(Arc<KernelUse>),
     /// The same in a pool. The last operand is not for the kernel: it says whose failure one is.
-    KernelForRow(&'static Kernel),
+    KernelForRow(Arc<KernelUse>),
     /// The last operand counts along the axis, so the last result is the permutation.
     Sort(usize),
     TopK,
@@ -138,6 +139,12 @@ pub(crate) struct Division {
     pub results: Vec<MeshAxes>,
 }
 
+/// A kernel, with the attributes of one call.
+pub(crate) struct KernelUse {
+    pub kernel: &'static Kernel,
+    pub attributes: Box<[i64]>,
+}
+
 /// The callback that a hook or a host call is for.
 pub(crate) struct Callee {
     pub name: String,
@@ -164,11 +171,11 @@ impl Graph {
         !self.hooks.is_empty() || !self.host_calls.is_empty()
     }
 
-    /// Whether it calls a kernel of the user's, here or in a region.
-    pub fn has_users_kernels(&self) -> bool {
-        self.nodes.iter().any(|node| match node.op {
-            Op::Kernel(kernel) => !kernel.is_built_in(),
-            _ => node.regions.iter().any(|region| region.has_users_kernels()),
+    /// Whether it calls a kernel that may fail over its values, here or in a region.
+    pub fn has_fallible_kernels(&self) -> bool {
+        self.nodes.iter().any(|node| match &node.op {
+            Op::Kernel(used) => used.kernel.bodies.may_refuse_values,
+            _ => node.regions.iter().any(|region| region.has_fallible_kernels()),
         })
     }
 

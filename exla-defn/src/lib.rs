@@ -43,7 +43,7 @@ pub use grad::{
     value_and_grad_with_aux, zip_leaves,
 };
 pub use jit::{Jit, JitCall, LazyTransfers, Lowered, Tracing};
-pub use kernel::call_kernel;
+pub use kernel::{Definition, Kernel, Vmap, VmapCall};
 pub use product::{Precision, Product};
 pub use tracer::Tracer;
 pub use vmap::{Along, Shared, VmapArguments, vmap, vmap_to};

@@ -33,7 +33,7 @@
 //! | Use several devices or processes | [`Jit::replicas`], [`Jit::mesh`], [`ops::shard_map`], [`World`] |
 //! | Call Rust from a program | [`ops::hook`], [`WithHooks`] |
 //! | Run a language model | [`nn`] |
-//! | Speed an operation up on the CPU | [`kernel`] |
+//! | Write an operation in Rust or in PTX | [`kernel`] |
 //! | Nest tensors | [`Container`](macro@Container), [`files`] |
 //! | Move executables | [`Executable::dump`], [`DiskCache`], and `store` with the feature of that name |
 //! | Call without blocking | [`Jit::call_async`], [`Run::run_async`], [`Server`] |
@@ -76,10 +76,10 @@ pub use exla_stream::{
     Pool, PoolOptions, Receiver, Sender, Step, Stream, StreamOptions, StreamSignature, Update,
 };
 
-/// Rust functions that a program calls on the CPU, each with a definition for everywhere else.
+/// Operations of your own, with a body for the CPU or for CUDA and a definition for everything else.
 pub mod kernel {
-    pub use exla_core::{Kernel, KernelCall, Threads};
-    pub use exla_defn::call_kernel;
+    pub use exla_core::{CpuBody, CudaBody, CudaLaunch, KernelCall, KernelSignature, Threads};
+    pub use exla_defn::{Definition, Kernel, Vmap, VmapCall};
 }
 
 /// What most programs need: `use exla::prelude::*;`.

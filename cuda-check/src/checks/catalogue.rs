@@ -1,7 +1,7 @@
 //! A use of every traced operation. A test in `xtask` fails if one is missing.
 
-use exla::kernel::{Kernel, call_kernel};
-use exla::nn::{KvCache, Linear, Rotary};
+use exla::kernel::Kernel;
+use exla::nn::{KvCache, LayerNorm, Linear, Rotary, attention};
 use exla::prelude::*;
 use exla::{Product, checkpoint, hessian_vector_product, jacobian, jvp, vmap, vmap_to};
 
@@ -97,7 +97,9 @@ pub const ON_ONE_DEVICE: &[Use] = uses! { |x, y, at, i, key|
     x.keep_top_k(3); x.keep_top_p(0.5);
     x.linear(&Linear::new(y).with_bias(y.take(0, i))); x.linear_to_f32(&quantized(y)); quantized(x).rows(at);
     x.expand_dims(1).rotate(Rotary::new(N, 1e4).at(at)); attend(x, y, i);
-    call_kernel(&CPU_ONLY, x, |x| x * x);
+    x.broadcast_to([64, N, N]).gelu_exact(); LayerNorm::new(y.take(0, i), y.take(0, i)).apply(x, 1e-5);
+    attention(image(x), image(y), image(y), None);
+    CPU_ONLY.call::<1>(&[x], &[])[0];
 
     // Random numbers.
     random::bits(key, &x.spec()); random::uniform(random::fold_in(key, i), &x.spec());
@@ -120,7 +122,7 @@ pub const ON_TWO_REPLICAS: &[Use] = uses! { |x, y, at, i, key|
     replica_id() + replica_count() as i32;
 };
 
-static CPU_ONLY: Kernel = Kernel::new("cpu only", |_| Ok(()));
+static CPU_ONLY: Kernel = Kernel::new("cpu only", |x, _| Ok(vec![x[0] * x[0]])).cpu(|_| Ok(()));
 
 fn corner(x: Expr) -> Expr {
     x.slice(0, ..1).slice(1, ..1).reshape([])

@@ -3,6 +3,7 @@
 mod catalogue;
 mod controls;
 mod host;
+mod kernels;
 mod loops;
 mod models;
 mod operations;
@@ -39,6 +40,7 @@ pub fn all(folders: &[PathBuf]) -> Result<Vec<Check>> {
         operations::all(),
         loops::all(),
         host::all(),
+        kernels::all(),
         quirks::all(),
         controls::all(),
     ];

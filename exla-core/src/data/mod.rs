@@ -28,7 +28,7 @@ pub use sharding::Sharding;
 pub(crate) use value::DeviceMemory;
 pub use value::{
     Arena, Buffer, Dims, Element, ElementType, F8E4M3Fn, F8E5M2, Scalar, Storage, Tensor,
-    TensorView, TensorViewMut, Typespec, probe_memory,
+    TensorView, TensorViewMut, Typespec, probe_memory, raw_bytes,
 };
 
 pub(crate) use crate::invalid;

@@ -20,6 +20,8 @@ use std::collections::HashMap;
 
 use exla_core::{Result, Typespec};
 
+pub(crate) use self::kernels::define_in_slots;
+pub(crate) use self::products::{merge_rows_into, split_rows_from};
 pub(crate) use self::slots::{Slots, Store};
 use crate::Expr;
 use crate::axes::stacked;

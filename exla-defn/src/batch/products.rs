@@ -105,7 +105,7 @@ impl Batch<'_> {
         };
         let spec = resized_along(result, axis, self.rows * result.dims()[axis]);
         let y = push(Op::Conv(geometry, precision), &[merge_rows_into(input, axis), kernel], spec)?;
-        Ok(Mapped::Rows(self.split_rows_from(y, axis)))
+        Ok(Mapped::Rows(split_rows_from(y, axis, self.rows)))
     }
 
     /// A shared value as it is, and any other with its rows first.
@@ -115,20 +115,20 @@ impl Batch<'_> {
             _ => self.as_rows(value),
         }
     }
-
-    /// The reverse of [`merge_rows_into`].
-    pub(super) fn split_rows_from(self, merged: Expr, axis: usize) -> Expr {
-        let mut shape = merged.shape();
-        shape[axis] /= self.rows;
-        shape.insert(axis, self.rows);
-        move_axis(merged.reshape(shape), axis, 0)
-    }
 }
 
 /// Joins the rows along one of their own axes.
-pub(super) fn merge_rows_into(rows: Expr, axis: usize) -> Expr {
+pub(crate) fn merge_rows_into(rows: Expr, axis: usize) -> Expr {
     let mut shape = rows.shape();
     let count = shape.remove(0);
     shape[axis] *= count;
     move_axis(rows, 0, axis).reshape(shape)
+}
+
+/// The reverse of [`merge_rows_into`].
+pub(crate) fn split_rows_from(merged: Expr, axis: usize, rows: usize) -> Expr {
+    let mut shape = merged.shape();
+    shape[axis] /= rows;
+    shape.insert(axis, rows);
+    move_axis(merged.reshape(shape), axis, 0)
 }

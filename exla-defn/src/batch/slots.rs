@@ -3,14 +3,13 @@
 //! A write touches only the blocks that change, and a row that does not run writes out of range,
 //! which is dropped. Choosing between a whole old store and a whole new one would copy it.
 
-use exla_core::internal::builtin::{READ_BLOCKS, WRITE_BLOCKS};
 use exla_core::{Result, Typespec};
 
 use super::{Batch, Mapped, Notes, Purpose, select_rows, with_first};
 use crate::Expr;
 use crate::axes::{resized_along, stacked, unstacked};
-use crate::kernel::push_kernel;
-use crate::ops::{Combine, GatherDims, constant};
+use crate::kernel::builtin::{READ_BLOCKS, WRITE_BLOCKS, block_attributes, merge_blocks};
+use crate::ops::{Combine, constant};
 
 /// An accumulator's tensor of at most this many bytes is copied out of its slot for each step. That
 /// is as cheap as addressing it there, and leaves XLA free to fuse and to skip branches.
@@ -144,13 +143,9 @@ impl Batch<'_> {
         sizes: &[usize],
         extent: Extent,
     ) -> Result<Expr> {
-        let dims = listed_blocks(&with_first::<_, Vec<_>>(1, sizes));
         let seen = self.notes.spec_of(store);
-        let define = |operands: &[Expr]| {
-            Ok(vec![operands[0].reshape(seen.dims()).gather(operands[2], &dims)])
-        };
-        let blocks =
-            push_kernel(&READ_BLOCKS, &[store.all_slots, shape_of(&seen), starts], define)?[0];
+        let attributes = block_attributes(seen.dims(), &with_first::<_, Vec<_>>(1, sizes));
+        let blocks = READ_BLOCKS.push(&[store.all_slots, shape_of(&seen), starts], &attributes)?[0];
         self.notes
             .reads
             .borrow_mut()
@@ -202,35 +197,15 @@ pub(super) fn write_blocks(
     combine: Combine,
     after: &[Expr],
 ) -> Result<Expr> {
-    let dims = listed_blocks(&blocks.shape()[1..]);
-    let define = |operands: &[Expr]| {
-        let merged = operands[0].reshape(seen.dims()).scatter_as_stored(
-            operands[2],
-            operands[3],
-            &dims,
-            combine,
-        )?;
-        Ok(vec![merged.reshape_like(operands[0].checked()?)?])
-    };
-    let operands = [&[whole, shape_of(seen), starts, blocks], after].concat();
-    match combine {
-        Combine::Replace => Ok(push_kernel(&WRITE_BLOCKS, &operands, define)?[0]),
-        _ => Ok(define(&operands)?[0]),
+    if !matches!(combine, Combine::Replace) {
+        return merge_blocks(whole, seen.dims(), starts, blocks, combine);
     }
+    let operands = [&[whole, shape_of(seen), starts, blocks], after].concat();
+    Ok(WRITE_BLOCKS.push(&operands, &block_attributes(seen.dims(), &blocks.shape()[1..]))?[0])
 }
 
 fn shape_of(spec: &Typespec) -> Expr {
     constant(Vec::from_iter(spec.dims().iter().map(|&size| size as i64)))
-}
-
-/// With every coordinate, in order, XLA has no reason to transpose the whole.
-fn listed_blocks(sizes: &[usize]) -> GatherDims {
-    GatherDims {
-        start_index_map: (0..sizes.len()).collect(),
-        slice_sizes: sizes.into(),
-        collapsed_dims: Vec::new(),
-        offset_dims: (1..=sizes.len()).collect(),
-    }
 }
 
 /// The starts of whole slots, in a store of this rank.

@@ -2,16 +2,17 @@
 
 use std::collections::HashMap;
 
+use exla_core::Result;
 use exla_core::internal::{
-    FlagTable, HookSite, KERNEL_ATTRIBUTE, KERNEL_SYMBOL_PREFIX, ROW_KERNEL_SYMBOL_PREFIX,
-    SHARD_KERNEL_SYMBOL_PREFIX, Site, Type, Value, Values, Writer, quoted, without_origins,
+    FlagTable, HookSite, KERNEL_ATTRIBUTE, KERNEL_NUMBERS_ATTRIBUTE, KERNEL_SYMBOL_PREFIX,
+    ROW_KERNEL_SYMBOL_PREFIX, SHARD_KERNEL_SYMBOL_PREFIX, Site, Type, Value, Values, Writer,
+    integers, quoted, without_origins,
 };
-use exla_core::{Kernel, Result};
 
 use super::control::token_for;
 use super::emitter::Emitter;
 use super::frame::Frame;
-use crate::graph::{Graph, Id, Node, Op};
+use crate::graph::{Graph, Id, KernelUse, Node, Op};
 use crate::plan::{Plan, PlannedNode};
 
 /// Stands for a function's symbol until it is known whether the function is new.
@@ -44,19 +45,23 @@ impl Emitter<'_> {
     /// The function holds the kernel's definition. The runtime replaces it where the kernel can run.
     pub(super) fn kernel(
         &mut self,
-        kernel: &Kernel,
+        used: &KernelUse,
         frame: &Frame<'_>,
         node: &Node,
         planned: &PlannedNode,
     ) -> Result<Values> {
         let graph = &*node.regions[0];
+        let mut attributes = format!("{KERNEL_ATTRIBUTE} = {}", quoted(used.kernel.name()));
+        if !used.attributes.is_empty() {
+            attributes += &format!(", {KERNEL_NUMBERS_ATTRIBUTE} = {}", integers(&used.attributes));
+        }
         let symbol = self.function(Draft {
             prefix: match node.op {
                 Op::KernelForRow(_) => ROW_KERNEL_SYMBOL_PREFIX,
                 _ if self.is_in_shard => SHARD_KERNEL_SYMBOL_PREFIX,
                 _ => KERNEL_SYMBOL_PREFIX,
             },
-            attributes: &format!("{KERNEL_ATTRIBUTE} = {}", quoted(kernel.name())),
+            attributes: &attributes,
             graph,
             plan: &planned.regions[0],
             arguments: &graph.parameters,

@@ -147,7 +147,7 @@ fn batch_of<'a>(function: &Function, of_rows: Expr, count: usize, notes: &'a Not
         function.parameters.iter().any(|it| it.delivery == exla_core::Delivery::Lazy);
     let rows_may_fail = !function.graph.host_calls.is_empty()
         || has_lazy_arguments
-        || function.graph.has_users_kernels();
+        || function.graph.has_fallible_kernels();
     let slots = Slots { of_rows, count, are_rows: rows == count, rows_may_fail };
     Batch::new(rows, Purpose::Pool(slots), notes)
 }

@@ -1,14 +1,14 @@
 //! A linear layer, on weights as they are stored.
 
-use exla_core::internal::builtin::{BLOCK, LINEAR};
 use exla_core::internal::invalid;
-use exla_core::{ElementType, Platform, Result, Typespec};
+use exla_core::{ElementType, Result, Typespec};
 use exla_derive::Container;
+use exla_kernels::BLOCK;
 
 use crate::axes::resized_along;
-use crate::kernel::push_kernel;
-use crate::ops::{Takes, as_indices, by_kernel, check};
-use crate::trace::{op, platform};
+use crate::kernel::builtin::{DENSE, LINEAR, in_f32};
+use crate::ops::{Takes, as_factor, as_indices, check};
+use crate::trace::op;
 use crate::{Expr, Operand};
 
 /// The weights of a linear layer or an embedding, with the names and the layout that PyTorch saves.
@@ -123,39 +123,14 @@ fn apply(x: Expr, layer: &Linear<Expr>) -> Result<Expr> {
     };
 
     let x = x.reshape([leading.iter().product(), inputs]);
-    let mut y = match layer.scales {
-        None => by_kernel(x, layer.weight, true)?,
-        Some(scales) => by_scaled_kernel(x, layer.weight, scales)?,
+    let bias = layer.bias.map(|bias| bias.convert::<f32>());
+    let y = match (layer.scales, bias) {
+        (None, None) => LINEAR.push(&[as_factor(x), layer.weight], &[])?[0],
+        (None, Some(bias)) => DENSE.push(&[as_factor(x), layer.weight, bias], &[])?[0],
+        (Some(scales), _) => {
+            let y = LINEAR.push(&[x.convert::<f32>(), layer.weight, scales], &[])?[0];
+            bias.map_or(y, |bias| y + bias)
+        }
     };
-    if let Some(bias) = layer.bias {
-        y += bias.convert::<f32>();
-    }
     y.reshape_like(resized_along(&spec, leading.len(), outputs).with_element(ElementType::F32))
-}
-
-/// `[batch.., rows, in]` times `s8` weights of `[batch.., out, in]`, in `f32`.
-pub(crate) fn by_scaled_kernel(x: Expr, weights: Expr, scales: Expr) -> Result<Expr> {
-    Ok(push_kernel(&LINEAR, &[x.convert::<f32>(), weights, scales], define_scaled)?[0])
-}
-
-fn define_scaled(operands: &[Expr]) -> Result<Vec<Expr>> {
-    /// With more rows, a product is worth the widened copy that it needs.
-    const FEW_ROWS: usize = 16;
-    let x = operands[0];
-    let weight = in_f32(operands[1], Some(operands[2]));
-    if platform()? == Platform::Cpu || x.dim(-2) > FEW_ROWS {
-        return Ok(vec![x.matmul(weight.t())]);
-    }
-    // A GPU widens inside the kernel of a sum, but cannot do so inside that of a product.
-    Ok(vec![(x.expand_dims(-2) * weight.expand_dims(-3)).sum(-1)])
-}
-
-/// The numbers that rows of stored weights stand for.
-fn in_f32(rows: Expr, scales: Option<Expr>) -> Expr {
-    let values = rows.convert::<f32>();
-    let Some(scales) = scales else { return values };
-    let mut shape = scales.shape();
-    let in_blocks = scales.expand_dims(-1).broadcast_to([&shape[..], &[BLOCK]].concat());
-    shape[scales.rank() - 1] *= BLOCK;
-    values * in_blocks.reshape(shape).slice(-1, ..values.dim(-1)).convert::<f32>()
 }

@@ -1,13 +1,16 @@
 //! The parts of a language model. On the CPU, the large ones are kernels.
 
 mod attention;
+mod kv_cache;
 mod linear;
+mod norm;
 mod rotary;
 mod sampling;
 mod weights;
 
-pub use attention::KvCache;
+pub use attention::attention;
+pub use kv_cache::KvCache;
 pub use linear::Linear;
-pub(crate) use linear::by_scaled_kernel;
+pub use norm::LayerNorm;
 pub use rotary::{Rotary, Rotation};
 pub use weights::WeightFormat;

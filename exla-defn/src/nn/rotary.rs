@@ -2,11 +2,10 @@
 
 use std::f64::consts::TAU;
 
-use exla_core::internal::builtin::COS_SIN;
 use exla_core::internal::invalid;
 
 use crate::Expr;
-use crate::kernel::push_kernel;
+use crate::kernel::builtin::COS_SIN;
 use crate::ops::{Takes, concatenate, constant};
 use crate::trace::{op, try_op};
 
@@ -73,7 +72,7 @@ impl Rotary {
             let angles = times * constant(frequencies.collect::<Vec<_>>());
             // XLA takes these for cheap, and on the CPU would compute them again in every layer,
             // also across a barrier.
-            let both = push_kernel(&COS_SIN, &[angles], |x| Ok(vec![x[0].cos(), x[0].sin()]))?;
+            let both = COS_SIN.push(&[angles], &[])?;
             Ok(Rotation { cos: both[0], sin: both[1] })
         });
         rotation.unwrap_or(Rotation { cos: Expr::PLACEHOLDER, sin: Expr::PLACEHOLDER })

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use exla_core::internal::builtin::{BLOCK, quantize_row};
 use exla_core::internal::invalid;
 use exla_core::{ElementType, Error, Result, Tensor, Threads, Typespec, bf16, f16};
+use exla_kernels::{BLOCK, quantize_row};
 use half::slice::HalfFloatSliceExt;
 use parking_lot::Mutex;
 

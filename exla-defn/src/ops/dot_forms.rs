@@ -6,13 +6,12 @@
 
 use std::sync::Arc;
 
-use exla_core::internal::builtin::{LINEAR, MATMUL};
 use exla_core::{Dims, ElementType, Platform, Result, Typespec};
 
 use super::{DotDims, concatenate, optimization_barrier};
 use crate::axes::other_axes;
 use crate::graph::Op;
-use crate::kernel::push_kernel;
+use crate::kernel::builtin::{LINEAR, MATMUL};
 use crate::trace::{self, platform, push};
 use crate::{Expr, Precision};
 
@@ -45,7 +44,9 @@ pub(super) fn faster_form(
     let Some(matrices) = Matrices::new(&x, &weights.stored()?) else { return Ok(None) };
 
     let y = if topology.uses_kernels && matrices.suit_a_kernel(result.element()) {
-        by_kernel(matrices.x, matrices.weights, matrices.is_out_in)?.convert_to(result.element())
+        let kernel = if matrices.is_out_in { &LINEAR } else { &MATMUL };
+        kernel.push(&[as_factor(matrices.x), matrices.weights], &[])?[0]
+            .convert_to(result.element())
     } else {
         matrices.without_a_copy(result.element())?
     };
@@ -53,23 +54,18 @@ pub(super) fn faster_form(
     y.reshape_like(result.clone()).map(Some)
 }
 
-/// `[batch?, rows, in]` times `[batch?, out, in]`, or `[batch?, in, out]`, in `f32`.
-pub(crate) fn by_kernel(x: Expr, weights: Expr, is_out_in: bool) -> Result<Expr> {
-    let kernel = if is_out_in { &LINEAR } else { &MATMUL };
-    let x = if x.element() == ElementType::Bf16 { x } else { x.convert::<f32>() };
-    let results = push_kernel(kernel, &[x, weights], |operands| {
-        let [mut x, mut weights] = [operands[0], operands[1]];
-        if x.element() != weights.element() {
-            x = x.convert::<f32>();
-            weights = weights.convert::<f32>();
-        }
-        Ok(vec![plain(x, weights, is_out_in, ElementType::F32)?])
-    })?;
-    Ok(results[0])
+/// The rows of a product, in a type that its kernel takes.
+pub(crate) fn as_factor(x: Expr) -> Expr {
+    if x.element() == ElementType::Bf16 { x } else { x.convert::<f32>() }
 }
 
-/// The same product, left to XLA as it stands.
-fn plain(x: Expr, weights: Expr, is_out_in: bool, element: ElementType) -> Result<Expr> {
+/// `[batch?, rows, in]` times `[batch?, out, in]`, or `[batch?, in, out]`, left to XLA as it stands.
+pub(crate) fn plain_product(
+    x: Expr,
+    weights: Expr,
+    is_out_in: bool,
+    element: ElementType,
+) -> Result<Expr> {
     let mut shape = x.shape();
     let last = shape.len() - 1;
     let (summed, free) = if is_out_in { (last, last - 1) } else { (last - 1, last) };
@@ -176,7 +172,8 @@ impl Matrices {
         let weights = self.weights.convert_to(self.x.element());
         let widens = result != self.x.element();
         if result != ElementType::F32 && !widens && (2..=ROWS_ONE_BY_ONE).contains(&rows) {
-            let one = |row| plain(self.x.slice(-2, row..=row), weights, self.is_out_in, result);
+            let one =
+                |row| plain_product(self.x.slice(-2, row..=row), weights, self.is_out_in, result);
             return Ok(concatenate((0..rows).map(one).collect::<Result<Vec<_>>>()?, -2));
         }
         // The plugins widen the whole matrix for one row, and not for two.
@@ -185,9 +182,9 @@ impl Matrices {
         let x = self.x.pad(edges, 0);
         let y = if self.is_out_in && rows > 1 && !widens {
             // The pinned plugin transposes the right side unless that is `[in, out]`, or it widens.
-            plain(weights, optimization_barrier(x.t()), false, result)?.t()
+            plain_product(weights, optimization_barrier(x.t()), false, result)?.t()
         } else {
-            plain(x, weights, self.is_out_in, result)?
+            plain_product(x, weights, self.is_out_in, result)?
         };
         Ok(y.slice(-2, ..rows))
     }

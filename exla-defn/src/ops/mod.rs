@@ -37,7 +37,7 @@ pub(crate) use conv::{ConvGeometry, convolve};
 pub use create::{arange, constant, eye, full, iota, ones, zeros};
 pub use dot::DotDims;
 pub(crate) use dot::{dot_general, matmul};
-pub(crate) use dot_forms::by_kernel;
+pub(crate) use dot_forms::{as_factor, plain_product};
 pub use einsum::einsum;
 pub(crate) use einsum::sum_by_formula;
 pub(crate) use elementwise::{Binary, Takes, Unary};

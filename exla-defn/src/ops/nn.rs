@@ -2,11 +2,12 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
-use exla_core::Result;
 use exla_core::internal::invalid;
+use exla_core::{ElementType, Result};
 
 use super::elementwise::Takes;
 use super::gather::indices;
+use crate::kernel::builtin::GELU;
 use crate::trace::op;
 use crate::{Axes, Axis, Expr, KeepDims};
 
@@ -39,9 +40,14 @@ impl Expr {
     #[doc = example!("constant([-1.0, 1.0]).gelu_exact()" => "[-0.159, 0.841]")]
     #[track_caller]
     pub fn gelu_exact(self) -> Self {
+        /// For fewer, XLA's own form joins the operations around it, and that counts for more.
+        const MANY: usize = 4096;
         op("gelu_exact", || {
-            // The CPU plugins' `erf` stops short of -1, and a large `x` would magnify what is left.
-            self.of_floats(|x| x.less(-10).select(0, 0.5 * x * (1 + (x * FRAC_1_SQRT_2).erf())))
+            let spec = self.checked()?;
+            if spec.element() == ElementType::F32 && spec.element_count() >= MANY {
+                return GELU.push(&[self], &[])?[0].reshape_like(spec);
+            }
+            self.of_floats(Self::gelu_by_erf)
         })
     }
 
@@ -103,7 +109,7 @@ impl Expr {
         })
     }
 
-    /// Gives the last axis mean 0 and variance 1. Scale and shift it with `* gain + bias`.
+    /// Gives the last axis mean 0 and variance 1. [`LayerNorm`](crate::nn::LayerNorm) also scales and shifts.
     #[doc = example!("constant([1.0, 5.0]).layer_norm(1e-5)" => "[-1.0, 1.0]")]
     #[track_caller]
     pub fn layer_norm(self, epsilon: f64) -> Self {
@@ -141,6 +147,11 @@ impl Expr {
             );
             Ok(-labels.one_hot(classes).select(self.log_softmax(-1), 0).sum(-1))
         })
+    }
+
+    pub(crate) fn gelu_by_erf(self) -> Self {
+        // The CPU plugins' `erf` stops short of -1, and a large number would magnify what is left.
+        self.less(-10).select(0, 0.5 * self * (1 + (self * FRAC_1_SQRT_2).erf()))
     }
 
     /// Computes in at least `f32`, because a sum on the way may not fit a small float.

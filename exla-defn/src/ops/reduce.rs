@@ -1,7 +1,6 @@
 //! Reductions over whole axes.
 
 use exla_core::container::Flat;
-use exla_core::internal::builtin::ARGMAX;
 use exla_core::internal::invalid;
 use exla_core::{Container, ElementType, Result, Scalar, Typespec};
 
@@ -12,7 +11,7 @@ use super::elementwise::Takes;
 use super::shape::scalar_like;
 use crate::axes::{extent, other_axes, resized, spec_of};
 use crate::graph::Op;
-use crate::kernel::push_kernel;
+use crate::kernel::builtin::ARGMAX;
 use crate::trace::{Region, op, push_node, scalar_region, try_op, user};
 use crate::{Axes, Axis, Expr, KeepDims, Operand};
 
@@ -164,12 +163,11 @@ impl Expr {
         const LONG: usize = 4096;
         op("argmax", || {
             let (spec, axis) = self.along(axis)?;
-            let plain = |x: Self| x.position_of_best(axis.into(), -1, Self::greater);
             let is_long_row = axis + 1 == spec.rank() && spec.dims()[axis] >= LONG;
             if spec.element() != ElementType::F32 || !is_long_row || spec.element_count() == 0 {
-                return plain(self);
+                return self.position_of_largest(axis.into());
             }
-            Ok(push_kernel(&ARGMAX, &[self], |x| Ok(vec![plain(x[0])?]))?[0])
+            Ok(ARGMAX.push(&[self], &[])?[0])
         })
     }
 
@@ -217,6 +215,10 @@ impl Expr {
     fn fold(self, axes: Axes, reducer: Reducer) -> Result<Self> {
         let (initial, region) = reducer.parts(&self.checked()?)?;
         Ok(reduction(&[self], &[initial], &axes, reducer, region)?[0])
+    }
+
+    pub(crate) fn position_of_largest(self, axis: Axis) -> Result<Self> {
+        self.position_of_best(axis, -1, Self::greater)
     }
 
     fn position_of_best(

@@ -1,6 +1,6 @@
 //! Gradients through kernels, barriers and products that widen.
 
-use exla::kernel::{Kernel, call_kernel};
+use exla::kernel::Kernel;
 use exla::nn::{KvCache, Linear, Rotary};
 use exla::prelude::*;
 use exla::{Product, bf16};
@@ -8,15 +8,16 @@ use exla::{Product, bf16};
 use crate::check::{check, check_second_order, joined};
 use crate::common::each_plugin;
 
-static CUBE: Kernel = Kernel::new("gradients.cube", |call| {
-    let x = call.operands[0].as_slice::<f64>()?;
-    call.results[0].as_mut_slice()?.iter_mut().zip(x).for_each(|(y, x)| *y = x * x * x);
-    Ok(())
-});
+static CUBE: Kernel =
+    Kernel::new("gradients.cube", |x, _| Ok(vec![x[0] * x[0] * x[0]])).cpu(|call| {
+        let x = call.operands[0].as_slice::<f64>()?;
+        call.results[0].as_mut_slice()?.iter_mut().zip(x).for_each(|(y, x)| *y = x * x * x);
+        Ok(())
+    });
 
 #[test]
 fn a_gradient_goes_through_the_definition() {
-    let cube = |x| call_kernel(&CUBE, x, |x: Expr| x * x * x);
+    let cube = |x| CUBE.call::<1>(&[x], &[])[0];
     check([
         case!(x = [5] => cube(x.sin()) * x),
         case!(x = [3, 2] => scan(x.sum(0), x, |carry, row: Expr| (cube((carry + row).sin()) + row, carry)).0),

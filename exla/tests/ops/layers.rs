@@ -10,7 +10,7 @@ use crate::common::programs::seed;
 use crate::common::{Outcome, assert_error, each_plain_cpu, each_plugin};
 use crate::reference::*;
 
-fn with_and_without_kernels(body: impl Fn(&Client) -> Outcome) {
+pub fn with_and_without_kernels(body: impl Fn(&Client) -> Outcome) {
     each_plugin(|client| {
         body(client)?;
         body(&Client::builder(client.plugin()).kernels(false).build()?)

@@ -9,6 +9,7 @@ mod reference;
 mod control;
 mod elementwise;
 mod emission;
+mod encoders;
 mod forms;
 mod graphs;
 mod indexing;

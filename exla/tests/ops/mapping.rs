@@ -1,7 +1,7 @@
 //! `vmap` against a loop over the rows. The random graphs and the gradients' cases are mapped too;
 //! here is what those lack.
 
-use exla::kernel::{Kernel, call_kernel};
+use exla::kernel::Kernel;
 use exla::nn::{KvCache, Linear, Rotary};
 use exla::prelude::*;
 use exla::{Along, Product, Shared, Tracer, bf16, vmap, vmap_to};
@@ -123,7 +123,7 @@ fn operations_without_a_gradient() {
 
 #[test]
 fn kernels() {
-    static HALVE: Kernel = Kernel::new("mapping.halve", |call| {
+    static HALVE: Kernel = Kernel::new("mapping.halve", |x, _| Ok(vec![x[0] / 2])).cpu(|call| {
         let x = call.operands[0].as_slice::<f32>()?;
         call.results[0].as_mut_slice()?.iter_mut().zip(x).for_each(|(y, x)| *y = x / 2.0);
         Ok(())
@@ -138,7 +138,7 @@ fn kernels() {
                 x.linear(&quantized),
                 x.matmul(weight.reshape([64, 70])),
                 weight.reshape([INFER]).argmax(0),
-                call_kernel(&HALVE, x, |x| x / 2),
+                HALVE.call::<1>(&[x], &[])[0],
             ]
         },
         |position, key, x| {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use exla::Platform;
-use exla::kernel::{Kernel, call_kernel};
+use exla::kernel::Kernel;
 use exla::prelude::*;
 
 use crate::child::{Footprint, alone, succeeded, two_sides};
@@ -71,7 +71,7 @@ fn an_option_is_for_its_own_compiles_only() {
 
 #[test]
 fn a_client_of_one_thread_starts_fewer_and_gives_kernels_one() {
-    static THREADS: Kernel = Kernel::new("tests.threads", |call| {
+    static THREADS: Kernel = Kernel::new("tests.threads", |x, _| Ok(x.to_vec())).cpu(|call| {
         call.results[0].as_mut_slice()?[0] = call.threads.count() as i32;
         Ok(())
     });
@@ -90,7 +90,7 @@ fn a_client_of_one_thread_starts_fewer_and_gives_kernels_one() {
         assert!(of_single < of_usual, "{of_single} threads against {of_usual}");
         assert_eq!(std::thread::available_parallelism()?.get(), cores);
 
-        let count = |x| call_kernel(&THREADS, x, |x: Expr| x);
+        let count = |x| THREADS.call::<1>(&[x], &[])[0];
         assert_eq!(int(&single.jit(count).call(0)?), 1);
         assert_eq!(int(&client.jit(count).call(0)?), cores as i32);
         let mut stream = heavy_sum(&single)?.open(4, identity(&single)?)?;

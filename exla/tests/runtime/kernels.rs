@@ -1,36 +1,39 @@
 //! Users' kernels. Each here gives something else than its definition, to show which of the two ran.
 
-use exla::kernel::{Kernel, call_kernel};
+use exla::kernel::{Kernel, KernelCall, Vmap, VmapCall};
 use exla::prelude::*;
+use exla::vmap;
 
 use crate::common::programs::*;
 use crate::common::{Outcome, assert_error, each_cpu_plugin};
 
 /// Adds 100. It fails on 1, and panics on 2 in a helper's task.
-static MARKED: Kernel = Kernel::new("tests.\"marked\"\n} \u{e9}", |call| {
-    let x = call.operands[0].scalar::<i32>()?;
-    if x == 1 {
-        return Err(Diverged(x).into());
-    }
-    call.threads.for_each(8, |task| assert!(x != 2 || task != 7, "two is too many"));
-    call.results[0].as_mut_slice()?[0] = x + 100;
-    Ok(())
-});
+static MARKED: Kernel =
+    Kernel::new("tests.\"marked\"\n} \u{e9}", |x, _| Ok(vec![x[0] + 0])).cpu(|call| {
+        let x = call.operands[0].scalar::<i32>()?;
+        if x == 1 {
+            return Err(Diverged(x).into());
+        }
+        call.threads.for_each(8, |task| assert!(x != 2 || task != 7, "two is too many"));
+        call.results[0].as_mut_slice()?[0] = x + 100;
+        Ok(())
+    });
 
 /// Adds its second argument to the first element of its first, in place.
-static BUMP: Kernel = Kernel::new("tests.bump", |call| {
-    call.results[0].as_mut_slice::<i32>()?[0] +=
-        call.operands[0].as_slice::<i32>()?.iter().sum::<i32>();
-    Ok(())
-})
-.in_place(1);
+static BUMP: Kernel = Kernel::new("tests.bump", |x, _| Ok(vec![x[0]]))
+    .cpu(|call| {
+        call.results[0].as_mut_slice::<i32>()?[0] +=
+            call.operands[0].as_slice::<i32>()?.iter().sum::<i32>();
+        Ok(())
+    })
+    .in_place(1);
 
 fn marked(x: Expr) -> Expr {
-    call_kernel(&MARKED, x, |x| x + 0)
+    MARKED.call::<1>(&[x], &[])[0]
 }
 
 fn bump(values: Expr, by: Expr) -> Expr {
-    call_kernel(&BUMP, (values, by), |(values, _)| values)
+    BUMP.call::<1>(&[values, by], &[])[0]
 }
 
 #[test]
@@ -100,21 +103,64 @@ fn an_update_in_place_leaves_other_holders_their_values() {
 }
 
 #[test]
-fn definitions_that_a_kernel_cannot_stand_for_are_refused() -> Outcome {
-    static TWIN: Kernel = Kernel::new("tests.bump", |_| Ok(()));
-    static RESERVED: Kernel = Kernel::new("exla.mine", |_| Ok(()));
+fn kernels_that_make_no_sense_are_refused() -> Outcome {
+    static HOOKED: Kernel = Kernel::new("tests.hooked", |x, _| Ok(vec![x[0].hook("h")]));
+    static RETYPED: Kernel =
+        Kernel::new("tests.retyped", |x, _| Ok(vec![x[0].convert::<f32>()])).in_place(1);
+    static TWIN: Kernel = Kernel::new("tests.bump", |x, _| Ok(x.to_vec()));
+    static RESERVED: Kernel = Kernel::new("exla.mine", |x, _| Ok(x.to_vec()));
+    static PAIR: Kernel = Kernel::new("tests.pair", |x, _| Ok(vec![x[0], x[0]]));
+    static BADLY_MAPPED: Kernel = Kernel::new("tests.badly_mapped", |x, _| Ok(x.to_vec()))
+        .vmap(Vmap::Custom(|call| Ok(Some(vec![call.operands[0].sum(0)]))));
     BUMP.register()?;
     let client = Client::from_env()?;
-    let trace = |function: fn(Expr) -> Expr| client.jit(function).lower(0);
-    assert_error(
-        trace(|x| call_kernel(&MARKED, x, |y| x + y)),
-        &["call_kernel at", "from outside"],
-    );
-    assert_error(trace(|x| call_kernel(&MARKED, x, |x| x.hook("h"))), &["the hook \"h\""]);
-    assert_error(trace(|x| call_kernel(&BUMP, x, |x| x.convert::<f32>())), &["s32[]", "f32[]"]);
-    assert_error(trace(|x| call_kernel(&TWIN, x, |x| x)), &["another kernel"]);
-    assert_error(trace(|x| call_kernel(&RESERVED, x, |x| x)), &["reserved"]);
+    for (kernel, parts) in [
+        (&HOOKED, ["a kernel's call at", "the hook \"h\""]),
+        (&RETYPED, ["s32[]", "f32[]"]),
+        (&TWIN, ["another kernel", "tests.bump"]),
+        (&RESERVED, ["reserved", "exla.mine"]),
+        (&PAIR, ["results of the kernel", "expected 1, got 2"]),
+        (&BADLY_MAPPED, ["under vmap", "expected s32[2], got s32[]"]),
+    ] {
+        let mapped = client.jit(|x: Expr| vmap(x, |x| kernel.call::<1>(&[x], &[])));
+        assert_error(mapped.lower(Tensor::from([1, 2])), &parts);
+    }
     Ok(())
+}
+
+/// Gives its attributes' sum plus a hundred times the number of elements that the call was given.
+fn count(call: KernelCall<'_, '_>) -> Result<(), BoxError> {
+    let counts = call.results[0].as_mut_slice::<i64>()?;
+    counts.fill(100 * counts.len() as i64 + call.attributes.iter().sum::<i64>());
+    Ok(())
+}
+
+#[test]
+fn attributes_reach_the_body_and_the_definition_and_the_rule_decides_under_vmap() {
+    const fn counting(name: &'static str) -> Kernel {
+        Kernel::new(name, |x, attributes| Ok(vec![x[0] + attributes[0]])).cpu(count)
+    }
+    fn twice_over(call: &VmapCall<'_>) -> exla::Result<Option<Vec<Expr>>> {
+        let [counts] = call.kernel.call(&[concatenate([call.with_rows(0); 2], 0)], call.attributes);
+        Ok(Some(vec![counts.slice(0, ..call.rows)]))
+    }
+    static EACH_ROW: Kernel = counting("tests.each_row");
+    static LEADING: Kernel = counting("tests.leading").vmap(Vmap::LeadingAxis);
+    static DEFINED: Kernel = counting("tests.defined").vmap(Vmap::Definition);
+    static CUSTOM: Kernel = counting("tests.custom").vmap(Vmap::Custom(twice_over));
+    each_cpu_plugin(|client| {
+        for (kernel, expected) in [(&EACH_ROW, 105), (&LEADING, 305), (&DEFINED, 7), (&CUSTOM, 605)]
+        {
+            let mapped = client.jit(|x: Expr| vmap(x, |x| kernel.call::<1>(&[x], &[7, -2])[0]));
+            let dump = mapped.lower(Tensor::from([0i64; 3]))?.compile()?.dump()?;
+            let counts = client.load(&dump)?.run(Tensor::from([0i64; 3]))?[0].to_host()?;
+            assert_eq!(counts, Tensor::from([expected as i64; 3]), "{kernel:?}");
+        }
+        let both =
+            client.jit(|x: Expr| [1, 2].map(|number| EACH_ROW.call::<1>(&[x], &[number])[0]));
+        assert_eq!(both.call(0i64)?.to_host()?, [101i64.into(), 102i64.into()]);
+        Ok(())
+    });
 }
 
 #[test]

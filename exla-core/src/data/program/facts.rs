@@ -51,6 +51,7 @@ pub struct MainFunction {
 #[derive(Clone, Debug)]
 pub(crate) struct Definition {
     pub kernel: String,
+    pub attributes: Vec<i64>,
     pub symbol: String,
     /// From `func.func` to the end of its body.
     pub place: Range<usize>,

@@ -27,7 +27,9 @@ use super::header::{HeadReader, location_name, split_sizes};
 use super::lexer::{Lexer, Token, unescape};
 use super::{inspect, refusals};
 use crate::data::check::CHECK_ATTRIBUTE;
-use crate::data::writer::{KERNEL_ATTRIBUTE, KERNEL_SYMBOL_PREFIX, SHARD_KERNEL_SYMBOL_PREFIX};
+use crate::data::writer::{
+    KERNEL_ATTRIBUTE, KERNEL_NUMBERS_ATTRIBUTE, KERNEL_SYMBOL_PREFIX, SHARD_KERNEL_SYMBOL_PREFIX,
+};
 use crate::data::{ElementType, Error, Result, check_limit, limits};
 
 pub(super) fn read(source: &str) -> Result<Facts> {
@@ -256,6 +258,22 @@ impl<'a> Scan<'a> {
             return Ok(());
         }
         let Text(name) = lexer.next()? else { return Ok(()) };
+        let mut attributes = Vec::new();
+        if lexer.eat_all(&[
+            Mark(b','),
+            Word(KERNEL_NUMBERS_ATTRIBUTE),
+            Mark(b'='),
+            Word("array"),
+            Mark(b'<'),
+        ])? {
+            let inside = lexer.group(b'<', b'>')?;
+            let numbers = inside.source[inside.position..].trim().trim_start_matches("i64:");
+            let Ok(parsed) = numbers.split(',').map(|number| number.trim().parse()).collect()
+            else {
+                return Err(inside.error("a kernel's attributes must be whole numbers"));
+            };
+            attributes = parsed;
+        }
         if !lexer.eat_all(&[Mark(b'}'), Mark(b'{')])? {
             return Ok(());
         }
@@ -264,6 +282,7 @@ impl<'a> Scan<'a> {
         self.end_of_last_kernel = lexer.position;
         self.facts.definitions.push(Definition {
             kernel: unescape(name),
+            attributes,
             symbol: symbol.into(),
             place: start..lexer.position,
             operands: signature.parameters.into_iter().map(|parameter| parameter.spec).collect(),

@@ -23,4 +23,4 @@ pub use storage::{Storage, probe_memory};
 pub use tensor::Tensor;
 pub use typespec::{Dims, Typespec};
 pub use view::TensorView;
-pub use view_mut::TensorViewMut;
+pub use view_mut::{TensorViewMut, raw_bytes};

@@ -30,14 +30,14 @@ impl<'a> TensorViewMut<'a> {
         Ok(unsafe { std::slice::from_raw_parts_mut(self.bytes.as_mut_ptr().cast(), length) })
     }
 
-    /// The raw elements. What is written must be elements of the same type.
-    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
-        self.bytes
-    }
-
     fn view(&self) -> TensorView<'_> {
         TensorView::new(self.spec, self.bytes)
     }
+}
+
+/// The raw elements. What is written must be elements of the same type.
+pub fn raw_bytes<'a>(view: &'a mut TensorViewMut<'_>) -> &'a mut [u8] {
+    view.bytes
 }
 
 impl fmt::Debug for TensorViewMut<'_> {

@@ -13,6 +13,8 @@ pub(crate) const KERNEL_TARGET: &str = "exla_kernel";
 
 /// The attribute of a kernel's definition that names the kernel.
 pub const KERNEL_ATTRIBUTE: &str = "exla.kernel";
+/// The one after it, if the call has attributes.
+pub const KERNEL_NUMBERS_ATTRIBUTE: &str = "exla.numbers";
 /// How the symbol of every kernel's definition begins.
 pub const KERNEL_SYMBOL_PREFIX: &str = "@exla_kernel_";
 /// The same, for one that is called in the code for one device of a mesh.
@@ -75,17 +77,15 @@ impl Writer {
     /// Writes the call of a kernel whose first `in_place` results are written over its operands.
     pub(crate) fn kernel_call(
         &mut self,
-        name: &str,
-        flag: u16,
+        target: &str,
+        config: &str,
         in_place: usize,
         operands: &[Value],
         results: &[Typespec],
     ) -> Values {
         let aliases = aliases(in_place, results.len());
-        let name = quoted(name);
-        let attributes =
-            format!("backend_config = {{flag = {flag} : ui16, name = {name}}}, {aliases}");
-        self.custom_call(KERNEL_TARGET, operands, &attributes, results.iter().map(Type::from))
+        let attributes = format!("backend_config = {{{config}}}, {aliases}");
+        self.custom_call(target, operands, &attributes, results.iter().map(Type::from))
     }
 
     fn custom_call(

@@ -67,3 +67,8 @@ pub(super) fn zero(element: ElementType) -> &'static str {
         _ => "0",
     }
 }
+
+/// An array attribute of at least one number.
+pub fn integers(numbers: &[i64]) -> String {
+    format!("array<i64: {}>", list(numbers))
+}

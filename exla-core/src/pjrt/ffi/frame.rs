@@ -77,6 +77,24 @@ impl<'a> CallFrame<'a> {
         }
     }
 
+    /// The attribute `attributes`, or none.
+    #[inline]
+    pub fn attributes(&self) -> &'a [i64] {
+        let Some(array) = self.attribute(b"attributes", sys::XLA_FFI_AttrType_ARRAY) else {
+            return &[];
+        };
+        // SAFETY: an array attribute points at this struct, whose elements have the type that it
+        // names, and live for the call.
+        unsafe {
+            let array = &*array.cast::<sys::XLA_FFI_Array>();
+            if array.dtype == sys::XLA_FFI_DataType_S64 {
+                slice(array.data.cast(), array.size)
+            } else {
+                &[]
+            }
+        }
+    }
+
     /// The CUDA stream that the program runs on.
     pub fn stream(&self) -> Option<*mut c_void> {
         let struct_size = sys::XLA_FFI_Stream_Get_Args_STRUCT_SIZE as usize;

@@ -56,7 +56,7 @@ impl Connection {
         };
         Self {
             devices: client.devices.iter().map(state).collect(),
-            uses_kernels: wants_kernels && platform == Platform::Cpu && client.plugin.has_ffi(),
+            uses_kernels: wants_kernels && platform == client.platform && client.plugin.has_ffi(),
             kernel_threads: threads.map_or_else(Threads::all, Threads::at_most),
             is_stuck: AtomicBool::new(false),
             teams: DeviceLock::default(),

@@ -13,7 +13,7 @@ use crate::data::program::Program;
 use crate::data::repair::{self, Destination};
 use crate::data::{Error, Platform, Result};
 use crate::pjrt::{RawClient, RawExecutable};
-use crate::runtime::kernel::{self, Kernel};
+use crate::runtime::kernel::Substitutions;
 use crate::runtime::sync::threads;
 
 /// XLA's passes recurse over the graph, and the caller's stack may be small. Untouched pages are free.
@@ -37,7 +37,11 @@ impl Compiled {
 /// The program as the plugin reads it, with the definitions of its kernels. Only the CPU and CUDA
 /// plugins tell.
 pub(super) fn hlo_of(placement: &Placement, program: &Program) -> Result<Option<Module>> {
-    let read = || in_compiler(placement, program, || read_with_kernels(placement, program, &[]));
+    let read = || {
+        in_compiler(placement, program, || {
+            read_with_kernels(placement, program, &Substitutions::default())
+        })
+    };
     is_known_plugin(placement).then(read).transpose()
 }
 
@@ -96,13 +100,10 @@ fn compile_repaired(placement: &Placement, program: &Program) -> Result<RawExecu
 fn read_with_kernels(
     placement: &Placement,
     program: &Program,
-    kernels: &[&Kernel],
+    kernels: &Substitutions,
 ) -> Result<Module> {
     match program.text() {
-        Some(text) => read::read(
-            placement,
-            kernel::substituted(text, program.definitions(), kernels).as_bytes(),
-        ),
+        Some(text) => read::read(placement, kernels.apply(text).as_bytes()),
         None => read::read(placement, program.code()),
     }
 }

@@ -10,7 +10,7 @@ use crate::data::program::{Program, ProgramInterface};
 use crate::data::{Platform, Result};
 use crate::pjrt::{RawExecutable, ffi};
 use crate::runtime::device::{Device, DeviceAccess};
-use crate::runtime::kernel::Kernel;
+use crate::runtime::kernel::KernelBodies;
 use crate::runtime::sync::DeviceGuard;
 
 pub(crate) struct Compiled {
@@ -20,7 +20,7 @@ pub(crate) struct Compiled {
     pub devices: Vec<Device>,
     pub target: Target,
     pub xla_options: XlaOptions,
-    pub kernels: Vec<&'static Kernel>,
+    pub kernels: Vec<&'static KernelBodies>,
     pub discovered: Option<Discovered>,
     /// About how much of the host's memory it takes.
     pub footprint: usize,
@@ -41,7 +41,7 @@ impl Compiled {
             devices: placement.devices.clone(),
             target: placement.target.clone(),
             xla_options: placement.xla_options.clone(),
-            kernels: placement.kernels.clone(),
+            kernels: placement.kernels.cpu_kernels.clone(),
             discovered,
             footprint,
             native: None,
@@ -78,7 +78,7 @@ pub(super) fn prepare_plugin<'a>(
 ) -> Result<Vec<DeviceGuard<'a>>> {
     let first = &placement.devices[0];
     first.ensure_not_forked("compile")?;
-    if program.calls_host() || !placement.kernels.is_empty() {
+    if program.calls_host() || !placement.kernels.cpu_kernels.is_empty() {
         ffi::register(first.plugin(), &first.client().platform_name)?;
     }
     if first.plugin_platform() == Platform::Cpu {

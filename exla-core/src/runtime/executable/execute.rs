@@ -178,7 +178,7 @@ pub impl Executable {
             && self.devices().len() == 1
             && !self.program().calls_host()
             && !self.program().has_unsteady_time()
-            && self.0.compiled.kernels.iter().all(|kernel| kernel.is_built_in())
+            && self.0.compiled.kernels.iter().all(|kernel| !kernel.may_refuse_values)
     }
 }
 

@@ -15,7 +15,7 @@ use crate::data::repair::REVISION;
 use crate::data::{Platform, Result, invalid};
 use crate::pjrt::XLA_FLAGS;
 use crate::runtime::device::Device;
-use crate::runtime::kernel::{self, Kernel};
+use crate::runtime::kernel::Substitutions;
 
 /// What an executable was compiled for. Its native code is reused only where all of this is equal.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,7 +52,7 @@ pub(crate) struct Placement {
     pub options: proto::CompileOptions,
     /// Those among the options that the caller asked for.
     pub xla_options: XlaOptions,
-    pub kernels: Vec<&'static Kernel>,
+    pub kernels: Substitutions,
     pub target: Target,
 }
 
@@ -88,7 +88,7 @@ impl Placement {
             }),
         };
         let overrides = options::overrides(first, xla_options);
-        let kernels = kernel::for_program(first, program);
+        let kernels = Substitutions::new(first, program);
         let mut options = proto::CompileOptions { build, overrides };
         let toolkit = (client.platform == Platform::Cuda).then(|| client.plugin.toolkit());
         let target = Target {
@@ -101,7 +101,7 @@ impl Placement {
             },
             options: hex::encode(options.encode_to_vec()),
             xla_flags: XLA_FLAGS.clone(),
-            kernels: kernels.iter().map(|kernel| kernel.name().into()).collect(),
+            kernels: kernels.identities.iter().cloned().collect(),
             revision: REVISION,
             tf32: first.plugin_platform() != Platform::Cpu && options::allows_tf32(xla_options),
             libraries: toolkit.map(|toolkit| toolkit.versions.clone()).unwrap_or_default(),

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 
 use smallvec::SmallVec;
 
-use super::{Kernel, KernelCall, Threads};
+use super::{KernelBodies, KernelCall, Threads};
 use crate::data::callback::run_callback;
 use crate::data::writer::TAKES_ROW;
 use crate::data::{
@@ -19,7 +19,7 @@ use crate::pjrt::slice;
 
 /// The kernels of one run, with their first failure.
 pub(crate) struct KernelRun<'a> {
-    pub kernels: &'a [&'static Kernel],
+    pub kernels: &'a [&'static KernelBodies],
     pub threads: Threads,
     /// Other devices would wait for ever for this one in a collective operation.
     /// So after a failure the results are zeros, and the run goes on to its end.
@@ -42,17 +42,17 @@ type KernelTensors = SmallVec<[KernelTensor; 6]>;
 impl Handler for KernelRun<'_> {
     fn call(&self, frame: &CallFrame<'_>) -> Result<(), Abort> {
         let Err(error) = self.invoke(frame) else { return Ok(()) };
-        // Ours fail only if something is amiss, and may have spoilt a whole pool's accumulators.
-        let is_users = self.kernel_for(frame).is_ok_and(|kernel| !kernel.is_built_in());
-        let host = self.host.filter(|_| is_users || self.has_other_devices);
-        let is_survived = host.is_some_and(|host| host.on_failed_kernel(&error, row_of(frame)));
+        let is_survived =
+            self.host.is_some_and(|host| host.on_failed_kernel(&error, row_of(frame)));
         if !is_survived {
             self.failure.get_or_init(|| error);
         }
         if !is_survived && !self.has_other_devices {
             return Err(Abort);
         }
-        for result in frame.results().filter(|result| result.byte_size() > 0) {
+        // What is updated in place may be the accumulators of a whole pool.
+        let updated = self.kernel_for(frame).map_or(0, |kernel| kernel.in_place);
+        for result in frame.results().skip(updated).filter(|result| result.byte_size() > 0) {
             // SAFETY: a result is host memory of this size, which the call may write.
             unsafe { result.address().write_bytes(0, result.byte_size()) };
         }
@@ -61,7 +61,7 @@ impl Handler for KernelRun<'_> {
 }
 
 impl KernelRun<'_> {
-    fn kernel_for(&self, frame: &CallFrame<'_>) -> Result<&Kernel> {
+    fn kernel_for(&self, frame: &CallFrame<'_>) -> Result<&KernelBodies> {
         let name = frame.name().unwrap_or_default();
         let Some(kernel) = self.kernels.iter().find(|kernel| kernel.name.as_bytes() == name) else {
             invalid!(
@@ -116,8 +116,14 @@ impl KernelRun<'_> {
         // SAFETY: as above.
         let view = |operand| unsafe { KernelTensor::view(operand) };
         let read: SmallVec<[TensorView<'_>; 6]> = operands[updated..].iter().map(view).collect();
-        let call = KernelCall { operands: &read, results: &mut written, threads: self.threads };
-        run_callback(what, || (kernel.function)(call))
+        let call = KernelCall {
+            operands: &read,
+            results: &mut written,
+            attributes: frame.attributes(),
+            threads: self.threads,
+        };
+        let body = kernel.cpu.expect("only kernels with a body for the CPU are chosen");
+        run_callback(what, || body(call))
     }
 }
 

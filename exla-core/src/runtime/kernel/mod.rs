@@ -1,112 +1,113 @@
-//! Kernels: pure Rust functions that a program calls on the CPU.
+//! Runs the bodies of kernels in place of their definitions.
 //!
 //! A program holds each kernel as an ordinary function, its *definition*, marked with the kernel's
-//! name. So it runs anywhere. Where a kernel of that name is registered and the device is a CPU,
-//! the compiler is given a custom call in place of that function's body.
+//! name. So it runs anywhere. Where a body for the device is registered under that name, the
+//! compiler is given a custom call in place of that function's body.
 
-mod blocks;
-pub mod builtin;
 mod invoke;
-mod layers;
 mod substitute;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::LazyLock;
 
 pub use exla_kernels::Threads;
 use parking_lot::Mutex;
 
 pub(crate) use self::invoke::KernelRun;
-pub(crate) use self::substitute::{for_program, substituted};
-use crate::data::{BoxError, Result, TensorView, TensorViewMut, invalid};
+pub(crate) use self::substitute::Substitutions;
+use crate::data::{BoxError, Result, TensorView, TensorViewMut, Typespec, invalid};
 
 const RESERVED_PREFIX: &str = "exla.";
 
-static REGISTERED: Mutex<BTreeMap<&'static str, &'static Kernel>> = Mutex::new(BTreeMap::new());
+static REGISTERED: LazyLock<Mutex<BTreeMap<&str, &KernelBodies>>> = LazyLock::new(|| {
+    let built_in = inventory::iter::<BuiltIn>.into_iter();
+    Mutex::new(built_in.map(|BuiltIn(bodies)| (bodies.name, *bodies)).collect())
+});
 
-/// A pure function that a program calls on the CPU, under a name. Keep it in a `static`.
-///
-/// XLA may reorder its calls, merge equal ones, and drop those that are unused. An error or a panic
-/// fails that run alone. Dumps and caches refer to it by its name, so a kernel that takes or gives
-/// something else needs a new one.
-pub struct Kernel {
-    name: &'static str,
-    function: fn(KernelCall<'_, '_>) -> Result<(), BoxError>,
-    in_place: usize,
+/// Computes a kernel's results on the CPU.
+pub type CpuBody = fn(KernelCall<'_, '_>) -> Result<(), BoxError>;
+
+/// Chooses what a GPU launches for one call of a kernel. With nothing, the definition runs.
+pub type CudaBody = fn(&KernelSignature<'_>) -> Option<CudaLaunch>;
+
+/// The part of a kernel that running it needs. The rest is for tracing.
+pub struct KernelBodies {
+    /// What programs know it by.
+    pub name: &'static str,
+    /// How many of the first results are updates of the first operands.
+    pub in_place: usize,
+    /// Whether it may fail, or take long, over the values that it is given.
+    pub may_refuse_values: bool,
+    /// For the CPU.
+    pub cpu: Option<CpuBody>,
+    /// For NVIDIA's GPUs.
+    pub cuda: Option<CudaBody>,
 }
 
-/// What a [`Kernel`] works on. The tensors lie in the running program's own memory.
+/// Registers a kernel from the start of the process, so that dumps and exports find it.
+pub struct BuiltIn(pub &'static KernelBodies);
+
+inventory::collect!(BuiltIn);
+
+/// What a kernel's body works on, on the CPU. The tensors lie in the running program's own memory.
 #[non_exhaustive]
 pub struct KernelCall<'call, 'memory> {
-    /// The leaves of the arguments, without those that are updated in place.
+    /// The operands, without those that are updated in place.
     pub operands: &'call [TensorView<'memory>],
-    /// The leaves of the results. Those that update an argument in place start with its values.
-    /// The others hold anything, and must be written in full.
+    /// Those that update an operand in place start with its values. The others hold anything, and
+    /// must be written in full.
     pub results: &'call mut [TensorViewMut<'memory>],
+    /// The numbers that were fixed when the call was traced.
+    pub attributes: &'call [i64],
     /// The client's threads, to share the work among.
     pub threads: Threads,
 }
 
-impl Kernel {
-    /// Names a function. Names that begin with `exla.` are reserved.
-    pub const fn new(
-        name: &'static str,
-        function: fn(KernelCall<'_, '_>) -> Result<(), BoxError>,
-    ) -> Self {
-        Self { name, function, in_place: 0 }
-    }
+/// All that is known of a kernel's call when its program is compiled.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct KernelSignature<'a> {
+    /// All of them, also those that are updated in place.
+    pub operands: &'a [Typespec],
+    /// As the definition gives them.
+    pub results: &'a [Typespec],
+    /// The numbers that were fixed when the call was traced.
+    pub attributes: &'a [i64],
+}
 
-    /// Makes the first `count` results updates of the first `count` arguments. An argument is then
-    /// copied only if something else still needs its old values.
-    pub const fn in_place(self, count: usize) -> Self {
-        Self { in_place: count, ..self }
-    }
+/// One launch of a CUDA kernel. Its parameters are the addresses of the operands and then of the
+/// results, all in row-major order. So a tensor that is updated in place comes twice.
+#[derive(Clone, Debug)]
+pub struct CudaLaunch {
+    /// A module of PTX, such as NVRTC makes.
+    pub ptx: String,
+    /// The name of the `.entry` in it.
+    pub entry: String,
+    /// How many blocks there are along each axis.
+    pub grid: [u32; 3],
+    /// How many threads a block has along each axis.
+    pub block: [u32; 3],
+    /// The dynamic shared memory of each block.
+    pub shared_bytes: u32,
+}
 
-    /// Its name.
-    pub fn name(&self) -> &'static str {
-        self.name
-    }
-
-    /// How many arguments it updates in place.
-    pub fn updated_in_place(&self) -> usize {
-        self.in_place
-    }
-
-    /// Makes programs that are compiled or loaded from now on use this kernel, in place of its
-    /// definition. Tracing a call does this, so only a process that loads dumps has to.
-    ///
-    /// # Errors
-    /// If another kernel has this name.
+impl KernelBodies {
+    /// Makes programs that are compiled or loaded from now on use these bodies.
     pub fn register(&'static self) -> Result<()> {
         let name = self.name;
-        let holder = match builtin::named(name) {
-            Some(builtin) => builtin,
-            None if name.starts_with(RESERVED_PREFIX) => {
-                invalid!(
-                    "the kernel name {name:?} is reserved, as it begins with {RESERVED_PREFIX:?}"
-                )
-            }
-            None => *REGISTERED.lock().entry(name).or_insert(self),
-        };
-        if !std::ptr::eq(holder, self) {
+        let mut registered = REGISTERED.lock();
+        if name.starts_with(RESERVED_PREFIX) && !registered.contains_key(name) {
+            invalid!("the kernel name {name:?} is reserved, as it begins with {RESERVED_PREFIX:?}");
+        }
+        if !std::ptr::eq(*registered.entry(name).or_insert(self), self) {
             invalid!("another kernel has the name {name:?}; keep each kernel in one `static`");
         }
         Ok(())
     }
 
-    /// Whether it is one of those that come with exla.
-    pub fn is_built_in(&self) -> bool {
-        self.name.starts_with(RESERVED_PREFIX)
-    }
-
     fn named(name: &str) -> Option<&'static Self> {
-        builtin::named(name).or_else(|| REGISTERED.lock().get(name).copied())
-    }
-}
-
-impl fmt::Debug for Kernel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Kernel").field(&self.name).finish()
+        REGISTERED.lock().get(name).copied()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use exla::kernel::{Kernel, call_kernel};
+use exla::kernel::Kernel;
 use exla::prelude::*;
 use exla::{Error, PoolOptions, Sharding};
 
@@ -171,7 +171,7 @@ fn a_hook_that_fails_on_one_device_stops_all_at_that_step_with_the_whole_accumul
 
 #[test]
 fn what_rests_on_a_failed_answer_or_kernel_is_never_given_out() {
-    static PICKY: Kernel = Kernel::new("tests.picky", |call| {
+    static PICKY: Kernel = Kernel::new("tests.picky", |x, _| Ok(x.to_vec())).cpu(|call| {
         let x = call.operands[0].scalar::<i32>()?;
         call.results[0].as_mut_slice()?[0] = u8::try_from(x).map(i32::from)?;
         Ok(())
@@ -179,7 +179,7 @@ fn what_rests_on_a_failed_answer_or_kernel_is_never_given_out() {
     each_plain_cpu(|client| {
         let ask = |(x, total, ()): (Expr, Expr, ())| {
             let total =
-                total + call_kernel(&PICKY, host_call("ask", x, s32()), |x| x).all_reduce_sum();
+                total + PICKY.call::<1>(&[host_call("ask", x, s32())], &[])[0].all_reduce_sum();
             (total, total)
         };
         let step = client.jit(ask).replicas(2).step_each(s32(), s32(), ())?;

@@ -2,7 +2,7 @@
 
 use std::sync::mpsc::channel;
 
-use exla::kernel::{Kernel, call_kernel};
+use exla::kernel::Kernel;
 use exla::prelude::*;
 use exla_stream::internal::PoolInternals;
 
@@ -101,7 +101,7 @@ fn a_stream_that_is_dropped_in_its_step_disturbs_nobody() {
     });
 }
 
-static PICKY: Kernel = Kernel::new("pools.picky", |call| {
+static PICKY: Kernel = Kernel::new("pools.picky", |x, _| Ok(x.to_vec())).cpu(|call| {
     let x = call.operands[0].scalar::<i32>()?;
     call.results[0].as_mut_slice()?[0] = x;
     if x < 0 { Err(Diverged(x).into()) } else { Ok(()) }
@@ -110,7 +110,7 @@ static PICKY: Kernel = Kernel::new("pools.picky", |call| {
 #[test]
 fn a_kernel_that_refuses_its_input_fails_that_stream_alone() {
     each_plain_cpu(|client| {
-        let step = |x: Expr, total: Expr, ()| sum(call_kernel(&PICKY, x, |x| x), total);
+        let step = |x: Expr, total: Expr, ()| sum(PICKY.call::<1>(&[x], &[])[0], total);
         let pool = client.step(step, s32(), s32(), ())?.pool((), slots(3))?;
         let [mut refused, mut other] = [pool.open(0)?, pool.open(100)?];
         refused.send(-1)?;
@@ -123,8 +123,7 @@ fn a_kernel_that_refuses_its_input_fails_that_stream_alone() {
 
 #[test]
 fn a_kernel_that_fails_on_constants_spares_the_streams_that_did_not_call_it() {
-    let picky_sum =
-        |x: Expr, total: Expr, by: Expr| sum(x * call_kernel(&PICKY, by, |by| by), total);
+    let picky_sum = |x: Expr, total: Expr, by: Expr| sum(x * PICKY.call::<1>(&[by], &[])[0], total);
     each_plain_cpu(|client| {
         let pool = client.step(picky_sum, s32(), s32(), s32())?.pool(-1, slots(4))?;
         let [mut stepped, mut updated, mut idle] = [pool.open(0)?, pool.open(0)?, pool.open(7)?];

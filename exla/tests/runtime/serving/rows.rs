@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use exla::kernel::{Kernel, call_kernel};
+use exla::kernel::Kernel;
 use exla::prelude::*;
 use exla::{Serving, ServingOptions, block_on, vmap};
 
@@ -88,7 +88,7 @@ fn rows_that_stay_apart_are_served() {
 #[test]
 fn the_graph_proves_rows_that_name_themselves_without_a_run() {
     static RUNS: AtomicUsize = AtomicUsize::new(0);
-    static COUNT: Kernel = Kernel::new("rows.count", |_| {
+    static COUNT: Kernel = Kernel::new("rows.count", |x, _| Ok(x.to_vec())).cpu(|_| {
         RUNS.fetch_add(1, Relaxed);
         Ok(())
     });
@@ -96,7 +96,7 @@ fn the_graph_proves_rows_that_name_themselves_without_a_run() {
         [|x| x.take_along(1, x.argsort(1)), |x| vmap(x, |row| row.take(0, row.argmax(0)))];
     each_plugin(|client| {
         for pick in picks {
-            let function = |x: Expr, ()| pick(call_kernel(&COUNT, x, |x| x));
+            let function = |x: Expr, ()| pick(COUNT.call::<1>(&[x], &[])[0]);
             Serving::trace(
                 client,
                 function,

@@ -2,16 +2,74 @@
 //!
 //! XLA's own scatter may copy the whole tensor, to reorder its axes or to widen its elements.
 
-use super::KernelCall;
-use super::builtin::MISFIT;
-use crate::data::{BoxError, Dims, TensorView, Typespec};
+use exla_core::internal::raw_bytes;
+use exla_core::{BoxError, Dims, KernelCall, Result, TensorView, Typespec};
 
-pub(super) fn read(call: KernelCall<'_, '_>) -> Result<(), BoxError> {
+use super::MISFIT;
+use crate::Expr;
+use crate::kernel::{Kernel, Vmap};
+use crate::ops::{Combine, GatherDims};
+
+/// `(whole, shape, starts) -> blocks`. The whole is seen in the `s64` shape, the `s64` starts are
+/// `[count, rank]`, and the blocks `[count, sizes..]`. A start is moved so that its block fits.
+pub(crate) static READ_BLOCKS: Kernel =
+    Kernel::new("exla.read_blocks", define_read).cpu(read).vmap(Vmap::Definition);
+
+/// `(whole, shape, starts, blocks, ignored..) -> whole`. A block that does not fit is dropped. The
+/// ignored operands make XLA compute them first.
+pub(crate) static WRITE_BLOCKS: Kernel =
+    Kernel::new("exla.write_blocks", define_write).cpu(write).in_place(1).vmap(Vmap::Definition);
+
+/// The attributes of both: the shape that the whole is seen in, and then that of a block. Only the
+/// definitions read them, since the calls in older dumps have none.
+pub(crate) fn block_attributes(seen: &[usize], sizes: &[usize]) -> Vec<i64> {
+    seen.iter().chain(sizes).map(|&size| size as i64).collect()
+}
+
+fn shapes_in(attributes: &[i64]) -> [Dims; 2] {
+    let (seen, sizes) = attributes.split_at(attributes.len() / 2);
+    [seen, sizes].map(|shape| shape.iter().map(|&size| size as usize).collect())
+}
+
+fn define_read(operands: &[Expr], attributes: &[i64]) -> Result<Vec<Expr>> {
+    let [seen, sizes] = shapes_in(attributes);
+    Ok(vec![operands[0].reshape(seen).gather(operands[2], &listed_blocks(&sizes))])
+}
+
+fn define_write(operands: &[Expr], attributes: &[i64]) -> Result<Vec<Expr>> {
+    let [seen, _] = shapes_in(attributes);
+    Ok(vec![merge_blocks(operands[0], &seen, operands[2], operands[3], Combine::Replace)?])
+}
+
+/// What [`WRITE_BLOCKS`] does, with any way to combine the old values with the new.
+pub(crate) fn merge_blocks(
+    whole: Expr,
+    seen: &[usize],
+    starts: Expr,
+    blocks: Expr,
+    combine: Combine,
+) -> Result<Expr> {
+    let dims = listed_blocks(&blocks.shape()[1..]);
+    let merged = whole.reshape(seen).scatter_as_stored(starts, blocks, &dims, combine)?;
+    merged.reshape_like(whole.checked()?)
+}
+
+/// With every coordinate, in order, XLA has no reason to transpose the whole.
+fn listed_blocks(sizes: &[usize]) -> GatherDims {
+    GatherDims {
+        start_index_map: (0..sizes.len()).collect(),
+        slice_sizes: sizes.into(),
+        collapsed_dims: Vec::new(),
+        offset_dims: (1..=sizes.len()).collect(),
+    }
+}
+
+fn read(call: KernelCall<'_, '_>) -> Result<(), BoxError> {
     let ([whole, shape, starts], [blocks]) = (call.operands, call.results) else {
         return Err(MISFIT.into());
     };
     let geometry = Geometry::new(&reshaped(whole.spec(), *shape)?, *starts, blocks.spec())?;
-    let mut runs = blocks.bytes_mut().chunks_exact_mut(geometry.run_bytes);
+    let mut runs = raw_bytes(blocks).chunks_exact_mut(geometry.run_bytes);
     for start in geometry.starts() {
         geometry.for_each_run(geometry.nearest_offset(start), &mut |offset| {
             let run = runs.next().expect("the blocks have room for every run");
@@ -21,12 +79,12 @@ pub(super) fn read(call: KernelCall<'_, '_>) -> Result<(), BoxError> {
     Ok(())
 }
 
-pub(super) fn write(call: KernelCall<'_, '_>) -> Result<(), BoxError> {
+fn write(call: KernelCall<'_, '_>) -> Result<(), BoxError> {
     let ([shape, starts, blocks, ..], [whole]) = (call.operands, call.results) else {
         return Err(MISFIT.into());
     };
     let geometry = Geometry::new(&reshaped(whole.spec(), *shape)?, *starts, blocks.spec())?;
-    let whole = whole.bytes_mut();
+    let whole = raw_bytes(whole);
     for (start, block) in geometry.starts().zip(blocks.bytes().chunks_exact(geometry.block_bytes)) {
         if !geometry.fits(start) {
             continue;

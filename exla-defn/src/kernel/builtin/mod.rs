@@ -1,0 +1,37 @@
+//! The kernels that come with exla. Their arithmetic is in `exla-kernels`.
+//!
+//! Dumps refer to these by name, so what each takes and gives must never change. A program's text
+//! may give them anything, which is why the bodies check their tensors.
+
+mod attention;
+mod blocks;
+mod cached_attention;
+mod products;
+mod rowwise;
+
+use exla_core::internal::BuiltIn;
+use exla_core::{BoxError, TensorView};
+
+pub(crate) use self::attention::ATTEND_ALL;
+pub(crate) use self::blocks::{READ_BLOCKS, WRITE_BLOCKS, block_attributes, merge_blocks};
+pub(crate) use self::cached_attention::ATTEND;
+use self::cached_attention::ATTEND_ROWS;
+pub(crate) use self::products::{DENSE, LINEAR, MATMUL, in_f32};
+pub(crate) use self::rowwise::{ARGMAX, COS_SIN, GELU, LAYER_NORM};
+
+const MISFIT: &str = "its tensors do not fit each other";
+
+macro_rules! register {
+    ($($kernel:ident),*) => {$(inventory::submit!(BuiltIn(&$kernel.bodies));)*};
+}
+
+register!(LINEAR, MATMUL, DENSE, ATTEND, ATTEND_ROWS, ATTEND_ALL, READ_BLOCKS, WRITE_BLOCKS);
+register!(ARGMAX, COS_SIN, GELU, LAYER_NORM);
+
+/// The numbers of a vector that is as long as the last of `dims`.
+fn along_last_axis<'a>(vector: TensorView<'a>, dims: &[usize]) -> Result<&'a [f32], BoxError> {
+    match (vector.spec().dims(), dims) {
+        ([length], [.., last]) if length == last => Ok(vector.as_slice()?),
+        _ => Err(MISFIT.into()),
+    }
+}
