@@ -202,7 +202,7 @@ struct Attention<'a, T> {
 }
 
 /// The queries of some tokens that share one key head, against some of its keys.
-struct Share {
+struct KeyRange {
     head: usize,
     tokens: Range<usize>,
     keys: Range<usize>,
@@ -230,7 +230,7 @@ impl<T: Stored> Attention<'_, T> {
         start..start + length
     }
 
-    fn tasks(&self) -> Vec<Share> {
+    fn tasks(&self) -> Vec<KeyRange> {
         let task_tokens = TASK_QUERIES.div_ceil(self.group());
         let query_tasks = self.shape.key_heads * self.shape.tokens.div_ceil(task_tokens);
         let key_parts = ENOUGH_TASKS.div_ceil(query_tasks);
@@ -240,7 +240,7 @@ impl<T: Stored> Attention<'_, T> {
             for tokens in pieces(0..self.shape.tokens, task_tokens) {
                 let visible = 0..self.position + tokens.end;
                 for keys in pieces(visible, task_keys.next_multiple_of(SPAN)) {
-                    tasks.push(Share {
+                    tasks.push(KeyRange {
                         head,
                         tokens: tokens.clone(),
                         keys,
@@ -252,7 +252,7 @@ impl<T: Stored> Attention<'_, T> {
         tasks
     }
 
-    fn compute(&self, task: &mut Share) {
+    fn compute(&self, task: &mut KeyRange) {
         let width = self.shape.width;
         let scale = (width as f32).sqrt().recip();
         let mut queries = Vec::with_capacity(task.tokens.len() * self.group() * width);
@@ -272,7 +272,7 @@ impl<T: Stored> Attention<'_, T> {
 
     fn over_span(
         &self,
-        task: &Share,
+        task: &KeyRange,
         queries: &[f32],
         span: Range<usize>,
         scores: &mut [f32],
@@ -312,7 +312,7 @@ impl<T: Stored> Attention<'_, T> {
         PartialSum { shares, mixed }
     }
 
-    fn finish(&self, task: &Share, y: &mut [f32]) {
+    fn finish(&self, task: &KeyRange, y: &mut [f32]) {
         let width = self.shape.width;
         let mut rows = task.partial.mixed.chunks_exact(width).zip(&task.partial.shares);
         for token in task.tokens.clone() {

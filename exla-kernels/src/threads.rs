@@ -27,8 +27,8 @@ const STACK_BYTES: usize = 8 << 20;
 static CORES: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get));
 
-static BOARD: Mutex<Board> = Mutex::new(Board { jobs: Vec::new(), helpers: 0 });
-/// Counts the jobs that were put on the board. It changes under the board's lock.
+static JOBS: Mutex<JobList> = Mutex::new(JobList { jobs: Vec::new(), helpers: 0 });
+/// Counts the jobs that were put on the list. It changes under the list's lock.
 static POSTED: CachePadded<AtomicUsize> = CachePadded::new(AtomicUsize::new(0));
 static WAKE_UP: Condvar = Condvar::new();
 
@@ -55,12 +55,12 @@ impl Threads {
     /// Calls `task` once with each number below `tasks`, and returns when all have ended. A panic
     /// in one is passed on to the caller.
     pub fn for_each(self, tasks: usize, task: impl Fn(usize) + Sync) {
-        let seats = self.0.min(tasks);
-        if seats <= 1 {
+        let workers = self.0.min(tasks);
+        if workers <= 1 {
             return (0..tasks).for_each(task);
         }
-        let job = SharedWork::new(tasks, seats, &task);
-        let posting = Posting::new(&job);
+        let job = SharedWork::new(tasks, workers, &task);
+        let posting = Listed::new(&job);
         job.work(0);
         drop(posting);
         if let Some(panic) = job.panic.into_inner() {
@@ -85,35 +85,35 @@ impl Threads {
 
 struct SharedWork<'a> {
     task: &'a (dyn Fn(usize) + Sync),
-    /// One for each seat. A thread that takes neighbouring tasks reads neighbouring memory.
-    shares: Vec<CachePadded<Share>>,
+    /// One for each worker. A thread that takes neighbouring tasks reads neighbouring memory.
+    shares: Vec<CachePadded<TaskRange>>,
     /// The caller's, so that no result depends on who computes it.
     float_mode: FloatMode,
     helpers_at_work: AtomicUsize,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
-struct Share {
+struct TaskRange {
     next: AtomicUsize,
     end: usize,
 }
 
 impl<'a> SharedWork<'a> {
-    fn new(tasks: usize, seats: usize, task: &'a (dyn Fn(usize) + Sync)) -> Self {
-        let start = |seat: usize| seat * (tasks / seats) + seat.min(tasks % seats);
-        let share = |seat| Share { next: start(seat).into(), end: start(seat + 1) };
+    fn new(tasks: usize, workers: usize, task: &'a (dyn Fn(usize) + Sync)) -> Self {
+        let start = |worker: usize| worker * (tasks / workers) + worker.min(tasks % workers);
+        let share = |worker| TaskRange { next: start(worker).into(), end: start(worker + 1) };
         Self {
             task,
-            shares: (0..seats).map(|seat| share(seat).into()).collect(),
+            shares: (0..workers).map(|worker| share(worker).into()).collect(),
             float_mode: FloatMode::of_this_thread(),
             helpers_at_work: AtomicUsize::new(0),
             panic: Mutex::new(None),
         }
     }
 
-    /// Does this seat's share, and then what is left of the others'. It never unwinds.
-    fn work(&self, seat: usize) {
-        let (earlier, ours_and_later) = self.shares.split_at(seat);
+    /// Does this worker's share, and then what is left of the others'. It never unwinds.
+    fn work(&self, worker: usize) {
+        let (earlier, ours_and_later) = self.shares.split_at(worker);
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             for share in ours_and_later.iter().chain(earlier) {
                 while let Some(number) = share.take() {
@@ -128,43 +128,43 @@ impl<'a> SharedWork<'a> {
     }
 }
 
-impl Share {
+impl TaskRange {
     fn take(&self) -> Option<usize> {
         let advance = |next| (next < self.end).then_some(next + 1);
         self.next.fetch_update(Relaxed, Relaxed, advance).ok()
     }
 }
 
-struct Board {
-    jobs: Vec<Notice>,
+struct JobList {
+    jobs: Vec<OpenJob>,
     helpers: usize,
 }
 
-struct Notice {
-    /// Valid while the notice is on the board, and then while `helpers_at_work` is not 0.
+struct OpenJob {
+    /// Valid while the job is on the list, and then while `helpers_at_work` is not 0.
     job: &'static SharedWork<'static>,
-    seats_taken: usize,
+    workers_joined: usize,
 }
 
-/// Keeps a job on the board. Dropping it waits for the helpers to leave.
-struct Posting<'a>(&'a SharedWork<'a>);
+/// Keeps a job on the list. Dropping it waits for the helpers to leave.
+struct Listed<'a>(&'a SharedWork<'a>);
 
-impl<'a> Posting<'a> {
+impl<'a> Listed<'a> {
     fn new(job: &'a SharedWork<'a>) -> Self {
         let wanted = job.shares.len() - 1;
         let posting = Self(job);
-        // SAFETY: the posting borrows the job, and is never leaked. Its destructor takes the notice
+        // SAFETY: the posting borrows the job, and is never leaked. Its destructor takes the job
         // down, and waits for every helper that got the reference from it.
         let job =
             unsafe { std::mem::transmute::<&'a SharedWork<'a>, &'static SharedWork<'static>>(job) };
-        let mut board = BOARD.lock();
-        board.jobs.push(Notice { job, seats_taken: 1 });
+        let mut list = JOBS.lock();
+        list.jobs.push(OpenJob { job, workers_joined: 1 });
         POSTED.fetch_add(1, Relaxed);
         // Where the system gives no thread, the caller does the work alone.
-        while board.helpers < wanted && spawn_helper().is_ok() {
-            board.helpers += 1;
+        while list.helpers < wanted && spawn_helper().is_ok() {
+            list.helpers += 1;
         }
-        drop(board);
+        drop(list);
         for _ in 0..wanted {
             WAKE_UP.notify_one();
         }
@@ -172,9 +172,9 @@ impl<'a> Posting<'a> {
     }
 }
 
-impl Drop for Posting<'_> {
+impl Drop for Listed<'_> {
     fn drop(&mut self) {
-        BOARD.lock().jobs.retain(|notice| !std::ptr::addr_eq(notice.job, self.0));
+        JOBS.lock().jobs.retain(|open| !std::ptr::addr_eq(open.job, self.0));
         let all_have_left = || self.0.helpers_at_work.load(Acquire) == 0;
         if !watch(all_have_left) {
             while !all_have_left() {
@@ -191,25 +191,25 @@ fn spawn_helper() -> std::io::Result<()> {
 
 fn help() {
     loop {
-        let mut board = BOARD.lock();
+        let mut list = JOBS.lock();
         let seen = POSTED.load(Relaxed);
-        let vacant = |notice: &&mut Notice| notice.seats_taken < notice.job.shares.len();
-        if let Some(notice) = board.jobs.iter_mut().find(vacant) {
-            let job = notice.job;
-            let seat = notice.seats_taken;
-            notice.seats_taken += 1;
+        let vacant = |open: &&mut OpenJob| open.workers_joined < open.job.shares.len();
+        if let Some(open) = list.jobs.iter_mut().find(vacant) {
+            let job = open.job;
+            let worker = open.workers_joined;
+            open.workers_joined += 1;
             job.helpers_at_work.fetch_add(1, Relaxed);
-            let has_other_jobs = board.jobs.len() > 1;
-            drop(board);
+            let has_other_jobs = list.jobs.len() > 1;
+            drop(list);
             job.float_mode.adopt();
-            job.work(seat);
+            job.work(worker);
             // The job may be gone right after this.
             job.helpers_at_work.fetch_sub(1, Release);
             if has_other_jobs {
                 continue;
             }
         } else {
-            drop(board);
+            drop(list);
         }
         if !wait_for_job(seen) {
             return;
@@ -223,11 +223,11 @@ fn wait_for_job(seen: usize) -> bool {
     if watch(has_news) {
         return true;
     }
-    let mut board = BOARD.lock();
-    if has_news() || !WAKE_UP.wait_for(&mut board, IDLE_LIFE).timed_out() || has_news() {
+    let mut list = JOBS.lock();
+    if has_news() || !WAKE_UP.wait_for(&mut list, IDLE_LIFE).timed_out() || has_news() {
         return true;
     }
-    board.helpers -= 1;
+    list.helpers -= 1;
     false
 }
 

@@ -8,7 +8,7 @@ use exla_core::internal::{
 };
 use exla_core::{Argument, Delivery, Device, Error, Executable, Parameter, Result};
 
-use crate::port::Port;
+use crate::channel::Channel;
 
 /// A loop's parameters: those of the accumulator, and those of the constants.
 pub(crate) fn split_parameters(executable: &Executable) -> (&[Parameter], &[Parameter]) {
@@ -65,21 +65,27 @@ pub(crate) fn place(
 
 pub(crate) fn place_accumulator(
     executable: &Executable,
-    port: &Port,
+    channel: &Channel,
     flat: Flat<Argument>,
 ) -> Result<ArgumentList> {
     let (state, _) = split_parameters(executable);
-    place_for(executable, 0..state.len(), "accumulator", port.structures.accumulator.as_ref(), flat)
+    place_for(
+        executable,
+        0..state.len(),
+        "accumulator",
+        channel.structures.accumulator.as_ref(),
+        flat,
+    )
 }
 
 pub(crate) fn place_constants(
     executable: &Executable,
-    port: &Port,
+    channel: &Channel,
     flat: Flat<Argument>,
 ) -> Result<ArgumentList> {
     let (state, constants) = split_parameters(executable);
     let positions = state.len()..state.len() + constants.len();
-    place_for(executable, positions, "constant", port.structures.constants.as_ref(), flat)
+    place_for(executable, positions, "constant", channel.structures.constants.as_ref(), flat)
 }
 
 /// Places the arguments of a loop that are at these positions.

@@ -16,25 +16,24 @@ use exla_core::{
 };
 
 use crate::checks::check;
-use crate::device_streams::Start;
 use crate::owner::Owner;
-use crate::ring::{Drain, Feeder};
+use crate::ring::{Consumer, Producer};
 use crate::{Stream, Update};
 
 /// The half of a [`Stream`] that sends. When it is dropped, the receiver gets the outputs that
 /// are still due, and then [`Error::Ended`].
 pub struct Sender<A = Vec<Buffer>> {
     pub(crate) half: Half,
-    pub(crate) feeder: Feeder,
+    pub(crate) producer: Producer,
     accumulator: PhantomData<fn() -> A>,
 }
 
 /// The half of a [`Stream`] that receives. When it is dropped, sends fail with [`Error::Ended`].
 pub struct Receiver<O = Vec<Tensor>> {
     pub(crate) half: Half,
-    pub(crate) drain: Drain,
-    /// Set when a `recv` has run a step on its own thread.
-    pub(crate) took_turn: bool,
+    pub(crate) consumer: Consumer,
+    /// When a thread first slept or had to be woken for the output that is awaited, if any has.
+    pub(crate) first_wakeup: Option<Instant>,
     output: PhantomData<fn() -> O>,
 }
 
@@ -51,12 +50,16 @@ impl Drop for Half {
     }
 }
 
-pub(crate) fn halves<O, A>(owner: Owner, feeder: Feeder, drain: Drain) -> (Sender<A>, Receiver<O>) {
+pub(crate) fn halves<O, A>(
+    owner: Owner,
+    producer: Producer,
+    consumer: Consumer,
+) -> (Sender<A>, Receiver<O>) {
     let stream = Arc::new(owner);
     let half = || Half { stream: stream.clone(), spinner: stream.spinner.clone() };
     (
-        Sender { half: half(), feeder, accumulator: PhantomData },
-        Receiver { half: half(), drain, took_turn: false, output: PhantomData },
+        Sender { half: half(), producer, accumulator: PhantomData },
+        Receiver { half: half(), consumer, first_wakeup: None, output: PhantomData },
     )
 }
 
@@ -84,15 +87,15 @@ impl<A: Container<Buffer>> Sender<A> {
         if let Err(error) = ensure_may_wait("wait for a stream") {
             return Err(hand_back(&input, error));
         }
-        let Self { half, feeder, .. } = self;
-        half.stream.room.wait_async(|| feeder.has_room() || is_over(&half.stream)).await;
+        let Self { half, producer, .. } = self;
+        half.stream.room.wait_async(|| producer.has_room() || is_over(&half.stream)).await;
         self.try_send(input)
     }
 
     /// Sends one input if there is room, and fails with [`Error::Full`] if not.
     #[inline]
     pub fn try_send<I: Arguments>(&mut self, input: I) -> Result<(), Refused<I::With<Argument>>> {
-        self.push(&input, Start::Now, false).map_err(|error| hand_back(&input, error))
+        self.push(&input, false).map_err(|error| hand_back(&input, error))
     }
 
     /// A copy of the accumulator after every input that was sent. It waits for those steps.
@@ -154,7 +157,7 @@ impl<A: Container<Buffer>> Sender<A> {
     }
 
     pub(crate) async fn settle(&self) -> Result<()> {
-        self.half.stream.settle(|| self.feeder.is_caught_up()).await
+        self.half.stream.settle(|| self.producer.is_caught_up()).await
     }
 
     fn send_until<I: Arguments>(
@@ -165,9 +168,9 @@ impl<A: Container<Buffer>> Sender<A> {
         if let Err(error) = ensure_may_wait("wait for a stream") {
             return Err(hand_back(&input, error));
         }
-        let Self { half, feeder, .. } = self;
+        let Self { half, producer, .. } = self;
         let stream = &half.stream;
-        let mut ready = || feeder.has_room() || is_over(stream);
+        let mut ready = || producer.has_room() || is_over(stream);
         if half.spinner.spin(deadline, &mut ready) || stream.room.wait(deadline, ready) {
             self.try_send(input)
         } else {
@@ -175,14 +178,9 @@ impl<A: Container<Buffer>> Sender<A> {
         }
     }
 
-    /// `is_alone` says that no other step is known to be under way.
+    /// `begins_exchange` says that no other step is under way, and that this thread may wait for this one.
     #[inline]
-    pub(crate) fn push(
-        &mut self,
-        input: &impl Arguments,
-        start: Start,
-        is_alone: bool,
-    ) -> Result<()> {
+    pub(crate) fn push(&mut self, input: &impl Arguments, begins_exchange: bool) -> Result<()> {
         let stream = &self.half.stream;
         stream.check_alive()?;
         if stream.ended.load(SeqCst) {
@@ -190,10 +188,10 @@ impl<A: Container<Buffer>> Sender<A> {
         }
         let flat = Flat::of(input);
         check("input", &stream.signature.inputs, stream.structures.input.as_ref(), &flat)?;
-        if !self.feeder.has_room() {
+        if !self.producer.has_room() {
             return Err(Error::Full("receive an output to make room"));
         }
-        self.feeder.push(is_alone, |packet| {
+        self.producer.push(begins_exchange, |packet| {
             for (index, (leaf, parameter)) in
                 flat.leaves.iter().zip(&stream.signature.inputs).enumerate()
             {
@@ -208,7 +206,7 @@ impl<A: Container<Buffer>> Sender<A> {
             }
             Result::<()>::Ok(())
         })?;
-        stream.announce_input(start);
+        stream.announce_input(begins_exchange);
         Ok(())
     }
 }
@@ -228,11 +226,11 @@ impl<O: Container<Tensor>> Receiver<O> {
     /// Like [`recv`](Self::recv), without blocking the thread. Dropping the future loses nothing.
     pub async fn recv_async(&mut self) -> Result<O> {
         ensure_may_wait("wait for a stream")?;
-        let Self { half, drain, .. } = &*self;
-        if !drain.has_output() {
-            half.stream.start_deferred_turn();
+        let Self { half, consumer, .. } = &*self;
+        if !consumer.has_output() {
+            half.stream.driver().return_turns_to_worker();
         }
-        half.stream.progress.wait_async(|| can_answer(&half.stream, drain)).await;
+        half.stream.progress.wait_async(|| can_answer(&half.stream, consumer)).await;
         self.try_recv()?.ok_or(Error::Timeout)
     }
 
@@ -241,7 +239,7 @@ impl<O: Container<Tensor>> Receiver<O> {
     pub fn try_recv(&mut self) -> Result<Option<O>> {
         let output = self.pop()?;
         if output.is_none() {
-            self.half.stream.start_deferred_turn();
+            self.half.stream.driver().return_turns_to_worker();
         }
         Ok(output)
     }
@@ -252,7 +250,7 @@ impl<O: Container<Tensor>> Receiver<O> {
         // Read first: an output that came before the end must not be taken for missing.
         let failure = stream.check_alive().err();
         let ended = stream.ended.load(SeqCst);
-        let output = self.drain.pop(|packet| {
+        let output = self.consumer.pop(|packet| {
             let tensors = stream.signature.outputs.iter().zip(packet).map(|(spec, storage)| {
                 storage.clone().into_tensor(spec.clone()).expect("the copier has checked the size")
             });
@@ -264,7 +262,7 @@ impl<O: Container<Tensor>> Receiver<O> {
                 output.map(Some)
             }
             (None, Some(failure)) => Err(failure),
-            (None, None) if ended && !self.drain.expects_output() => Err(Error::Ended),
+            (None, None) if ended && !self.consumer.expects_output() => Err(Error::Ended),
             (None, None) => Ok(None),
         }
     }
@@ -272,15 +270,15 @@ impl<O: Container<Tensor>> Receiver<O> {
     #[inline]
     fn recv_until(&mut self, deadline: Option<Instant>) -> Result<O> {
         ensure_may_wait("wait for a stream")?;
-        let Self { half, drain, took_turn, .. } = self;
-        let ready = || can_answer(&half.stream, drain);
+        let Self { half, consumer, first_wakeup, .. } = self;
+        let ready = || can_answer(&half.stream, consumer);
         if !ready() {
             // A turn takes as long as it takes, so a caller with a deadline leaves it to the worker.
-            match deadline {
-                None => *took_turn = half.stream.take_deferred_turn(),
-                Some(_) => half.stream.start_deferred_turn(),
+            if deadline.is_some() {
+                half.stream.driver().return_turns_to_worker();
             }
             if !half.spinner.spin(deadline, ready) {
+                first_wakeup.get_or_insert_with(Instant::now);
                 half.stream.progress.wait(deadline, ready);
             }
         }
@@ -300,20 +298,20 @@ fn is_over(stream: &Owner) -> bool {
 }
 
 #[inline]
-fn can_answer(stream: &Owner, drain: &Drain) -> bool {
-    drain.has_output()
+fn can_answer(stream: &Owner, consumer: &Consumer) -> bool {
+    consumer.has_output()
         || stream.check_alive().is_err()
-        || (stream.ended.load(SeqCst) && !drain.expects_output())
+        || (stream.ended.load(SeqCst) && !consumer.expects_output())
 }
 
 impl<A> fmt::Debug for Sender<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Sender").field("sent", &self.feeder.sent()).finish()
+        f.debug_struct("Sender").field("sent", &self.producer.sent()).finish()
     }
 }
 
 impl<O> fmt::Debug for Receiver<O> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Receiver").field("received", &self.drain.received()).finish()
+        f.debug_struct("Receiver").field("received", &self.consumer.received()).finish()
     }
 }

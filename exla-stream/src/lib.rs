@@ -5,29 +5,24 @@
 //! wants it, so any number of streams, runs and compiles can share one. A [`Pool`] steps many
 //! streams in one loop. Most programs want the `exla` crate.
 
+mod channel;
 mod checks;
-mod device_streams;
-mod exchanges;
+mod driver;
 mod gate;
 mod halves;
 #[doc(hidden)]
 pub mod internal;
+mod lone;
 #[cfg(all(test, loom))]
 mod models;
 mod options;
 mod outbox;
 mod owner;
-mod pace;
 mod pool;
-mod port;
-mod resident;
 mod ring;
-mod schedule;
 mod sites;
 mod step;
 mod stream;
-mod team;
-mod turn;
 mod update;
 mod wrap;
 

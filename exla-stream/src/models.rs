@@ -5,11 +5,13 @@ use std::sync::Arc;
 use exla_core::internal::{Signal, Storage};
 use loom::thread;
 
-use crate::ring::{Feeder, ring};
-use crate::schedule::Schedule;
+use crate::driver::Schedule;
+use crate::ring::{Producer, ring};
 
-fn push(feeder: &mut Feeder, number: u8) {
-    feeder.push(true, |packet| Storage::copy_of(&[number]).map(|byte| packet.push(byte))).unwrap();
+fn push(producer: &mut Producer, number: u8) {
+    producer
+        .push(true, |packet| Storage::copy_of(&[number]).map(|byte| packet.push(byte)))
+        .unwrap();
 }
 
 #[test]
@@ -20,14 +22,14 @@ fn each_packet_has_one_party_at_a_time_and_arrives_in_order() {
     }
     for capacity in [1, 2] {
         loom::model(move || {
-            let (mut feeder, mut stepper, mut drain) = ring(capacity);
+            let (mut producer, mut stepper, mut consumer) = ring(capacity);
             let steps = capacity as u8 + 1;
             let feeding = thread::spawn(move || {
                 for number in 0..steps {
-                    if !soon(|| feeder.has_room()) {
+                    if !soon(|| producer.has_room()) {
                         return;
                     }
-                    push(&mut feeder, number);
+                    push(&mut producer, number);
                 }
             });
             let stepping = thread::spawn(move || {
@@ -37,9 +39,9 @@ fn each_packet_has_one_party_at_a_time_and_arrives_in_order() {
                     stepper.finish();
                 }
             });
-            while soon(|| drain.has_output()) {
-                let expected = drain.received() as u8;
-                assert_eq!(drain.pop(|packet| packet[0].bytes()[0]), Some(expected));
+            while soon(|| consumer.has_output()) {
+                let expected = consumer.received() as u8;
+                assert_eq!(consumer.pop(|packet| packet[0].bytes()[0]), Some(expected));
             }
             feeding.join().unwrap();
             stepping.join().unwrap();
@@ -50,15 +52,15 @@ fn each_packet_has_one_party_at_a_time_and_arrives_in_order() {
 #[test]
 fn an_input_that_meets_the_end_of_a_turn_is_scheduled_exactly_once() {
     loom::model(|| {
-        let (mut feeder, stepper, _drain) = ring(1);
+        let (mut producer, stepper, _drain) = ring(1);
         let schedule = Arc::new(Schedule::default());
-        let bell = Signal::default();
-        assert!(schedule.announce_input(&bell));
+        let wakeup = Signal::default();
+        assert!(schedule.announce_input(&wakeup));
 
         let of_turn = schedule.clone();
         let turn = thread::spawn(move || of_turn.end_turn(|| stepper.has_input()));
-        push(&mut feeder, 0);
-        let by_sender = schedule.announce_input(&bell);
+        push(&mut producer, 0);
+        let by_sender = schedule.announce_input(&wakeup);
         assert_ne!(turn.join().unwrap(), by_sender);
         assert!(schedule.is_scheduled());
     });

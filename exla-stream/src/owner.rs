@@ -8,52 +8,51 @@ use exla_core::internal::{DeviceAccess, ensure_may_wait, invalid};
 use exla_core::{Argument, Arguments, Buffer, Result};
 
 use crate::Update;
-use crate::device_streams::Start;
-use crate::pool::{Member, Seat};
-use crate::port::Port;
-use crate::resident::Resident;
-use crate::ring::{Drain, Feeder};
+use crate::channel::Channel;
+use crate::driver::Driver;
+use crate::lone::LoneStream;
+use crate::pool::{Member, SlotLease};
+use crate::ring::{Consumer, Producer};
 
 /// Dropping it halts the stream, and frees its device or its slot.
 pub(crate) struct Owner {
-    pub home: Home,
+    pub kind: StreamKind,
     /// Its place in a pool, which is given up after the stream has halted.
-    pub seat: Option<Seat>,
+    pub lease: Option<SlotLease>,
 }
 
 /// A new stream, with the owner's two ends of its queue.
-pub(crate) type Opened = (Owner, Feeder, Drain);
+pub(crate) type Opened = (Owner, Producer, Consumer);
 
-pub(crate) enum Home {
-    Alone(Arc<Resident>),
+pub(crate) enum StreamKind {
+    Lone(Arc<LoneStream>),
     Pooled(Arc<Member>),
 }
 
 impl Owner {
-    /// Makes sure that the loop will see an input that was just pushed.
+    /// That of its own loop, or of its pool's.
     #[inline]
-    pub fn announce_input(&self, start: Start) {
-        match &self.home {
-            Home::Alone(resident) => resident.announce_input(start),
-            Home::Pooled(member) => member.announce_input(start),
+    pub fn driver(&self) -> &Driver {
+        match &self.kind {
+            StreamKind::Lone(stream) => &stream.driver,
+            StreamKind::Pooled(member) => &member.pool.driver,
         }
     }
 
-    /// For a caller that would otherwise block until an output comes. Says whether it took a turn.
+    /// As [`Driver::announce_input`].
     #[inline]
-    pub fn take_deferred_turn(&self) -> bool {
-        match &self.home {
-            Home::Alone(resident) => resident.take_deferred_turn(),
-            Home::Pooled(member) => member.pool.take_deferred_turn(),
+    pub fn announce_input(&self, sender_may_wait: bool) {
+        match &self.kind {
+            StreamKind::Lone(stream) => stream.driver.announce_input(sender_may_wait),
+            StreamKind::Pooled(member) => member.announce_input(sender_may_wait),
         }
     }
 
-    /// For a caller that wants a step to be made, and will not take the turn itself.
-    #[inline]
-    pub fn start_deferred_turn(&self) {
-        match &self.home {
-            Home::Alone(resident) => resident.start_deferred_turn(),
-            Home::Pooled(member) => member.pool.start_deferred_turn(),
+    /// Whether a loop may touch the accumulator.
+    fn is_scheduled(&self) -> bool {
+        match &self.kind {
+            StreamKind::Lone(stream) => stream.driver.is_scheduled(),
+            StreamKind::Pooled(member) => member.schedule.is_scheduled(),
         }
     }
 
@@ -62,21 +61,22 @@ impl Owner {
     pub async fn settle(&self, caught_up: impl Fn() -> bool) -> Result<()> {
         ensure_may_wait("wait for a stream")?;
         self.device.ensure_not_forked("wait for a stream")?;
-        let is_at_rest =
-            || self.failure.get().is_some() || (caught_up() && !self.schedule.is_scheduled());
+        let is_at_rest = || self.failure.get().is_some() || (caught_up() && !self.is_scheduled());
         if !is_at_rest() {
-            self.start_deferred_turn();
-            let _pause = match &self.home {
-                Home::Alone(resident) => Some(resident.pause()),
-                Home::Pooled(_) => None,
+            self.driver().return_turns_to_worker();
+            let _pause = match &self.kind {
+                StreamKind::Lone(stream) => Some(stream.pause()),
+                StreamKind::Pooled(_) => None,
             };
             self.progress.wait_async(is_at_rest).await;
         }
         self.router.drain_async().await;
         if let (None, Some(cause)) = (self.failure.get(), self.router.failure()) {
-            match &self.home {
-                Home::Alone(resident) => resident.fail(cause.clone(), true),
-                Home::Pooled(member) => member.fail(cause.clone(), member.accumulator().await.ok()),
+            match &self.kind {
+                StreamKind::Lone(stream) => stream.fail(cause.clone(), true),
+                StreamKind::Pooled(member) => {
+                    member.fail(cause.clone(), member.accumulator().await.ok())
+                }
             };
         }
         self.check_alive()
@@ -84,17 +84,17 @@ impl Owner {
 
     /// The stream must have settled.
     pub async fn accumulator(&self) -> Result<Flat<Buffer>> {
-        match &self.home {
-            Home::Alone(resident) => Ok(resident.accumulator()),
-            Home::Pooled(member) => member.accumulator().await,
+        match &self.kind {
+            StreamKind::Lone(stream) => Ok(stream.accumulator()),
+            StreamKind::Pooled(member) => member.accumulator().await,
         }
     }
 
     /// The stream must have settled.
     pub fn set_constants(&self, constants: Flat<Argument>) -> Result<()> {
-        match &self.home {
-            Home::Alone(resident) => resident.place_constants(constants),
-            Home::Pooled(_) => invalid!(
+        match &self.kind {
+            StreamKind::Lone(stream) => stream.place_constants(constants),
+            StreamKind::Pooled(_) => invalid!(
                 "the streams of a pool share their constants; make another pool, or keep what differs in the accumulator"
             ),
         }
@@ -109,30 +109,30 @@ impl Owner {
         let flat_input = Flat::of(&input);
         // The container holds clones of the buffers, which would keep those from being donated.
         drop(input);
-        match &self.home {
-            Home::Alone(resident) => resident.update(function, flat_input),
-            Home::Pooled(member) => member.update(function, flat_input),
+        match &self.kind {
+            StreamKind::Lone(stream) => stream.update(function, flat_input),
+            StreamKind::Pooled(member) => member.update(function, flat_input),
         }
     }
 }
 
 impl Deref for Owner {
-    type Target = Port;
+    type Target = Channel;
 
     #[inline]
-    fn deref(&self) -> &Port {
-        match &self.home {
-            Home::Alone(resident) => &resident.port,
-            Home::Pooled(member) => &member.port,
+    fn deref(&self) -> &Channel {
+        match &self.kind {
+            StreamKind::Lone(stream) => &stream.channel,
+            StreamKind::Pooled(member) => &member.channel,
         }
     }
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        match &self.home {
-            Home::Alone(resident) => resident.halt(),
-            Home::Pooled(member) => member.halt(),
+        match &self.kind {
+            StreamKind::Lone(stream) => stream.halt(),
+            StreamKind::Pooled(member) => member.halt(),
         }
     }
 }

@@ -61,7 +61,7 @@ struct Cursor {
 }
 
 /// Puts inputs in.
-pub struct Feeder {
+pub struct Producer {
     cursor: Cursor,
     /// A step below which there is known to be room, to spare reading the receiver's count.
     room_until: usize,
@@ -74,16 +74,16 @@ pub struct Stepper(Cursor);
 pub struct Leftovers(Cursor);
 
 /// Takes outputs out.
-pub struct Drain(Cursor);
+pub struct Consumer(Cursor);
 
-pub fn ring(capacity: usize) -> (Feeder, Stepper, Drain) {
+pub fn ring(capacity: usize) -> (Producer, Stepper, Consumer) {
     let ring = Arc::new(Ring {
         slots: (0..capacity).map(|_| Slot::default()).collect(),
         spare: Slot::default(),
         received: CachePadded::default(),
     });
     let cursor = || Cursor { ring: ring.clone(), step: 0, slot: 0 };
-    (Feeder { cursor: cursor(), room_until: capacity }, Stepper(cursor()), Drain(cursor()))
+    (Producer { cursor: cursor(), room_until: capacity }, Stepper(cursor()), Consumer(cursor()))
 }
 
 impl Cursor {
@@ -113,7 +113,7 @@ impl Cursor {
     }
 }
 
-impl Feeder {
+impl Producer {
     #[inline]
     pub fn has_room(&mut self) -> bool {
         if self.cursor.step == self.room_until {
@@ -166,8 +166,8 @@ impl Stepper {
     #[inline]
     pub fn current(&mut self) -> Option<(&mut Packet, &mut Packet)> {
         let slot = self.0.slot();
-        // SAFETY: the feeder has published this input, after seeing the slot's last output
-        // received. Neither it nor the drain comes back before `finish`.
+        // SAFETY: the producer has published this input, after seeing the slot's last output
+        // received. Neither it nor the consumer comes back before `finish`.
         self.0
             .holds(&slot.input)
             .then(|| unsafe { (&mut *slot.input.address(), &mut *slot.output.address()) })
@@ -211,7 +211,7 @@ impl Leftovers {
         let mut cursor = self.0.clone();
         let mut inputs = Vec::new();
         while cursor.holds(&cursor.slot().input) {
-            // SAFETY: the feeder has published this input, and comes back only after its output has
+            // SAFETY: the producer has published this input, and comes back only after its output has
             // been received. The stepper has retired, so there will be none, and nobody writes here.
             inputs.push(unsafe { &*cursor.slot().input.address() }.clone());
             cursor.advance(cursor.is_in_spare());
@@ -220,7 +220,7 @@ impl Leftovers {
     }
 }
 
-impl Drain {
+impl Consumer {
     #[inline]
     pub fn has_output(&self) -> bool {
         self.0.holds(&self.0.slot().output)

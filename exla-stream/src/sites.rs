@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use exla_core::internal::{FlagTable, ProgramInterface, Site, Storage};
-use exla_core::{Error, Parameter, Program, Result, Typespec};
+use exla_core::{Error, Executable, Parameter, Program, Result, Typespec};
 use serde::{Deserialize, Serialize};
 
 use crate::gate::Gate;
@@ -16,6 +16,16 @@ pub struct StreamSignature {
     pub inputs: Vec<Parameter>,
     /// The leaves of one output.
     pub outputs: Vec<Typespec>,
+}
+
+/// A loop's executable, with what serving its calls needs to know.
+pub(crate) struct CompiledLoop {
+    pub executable: Executable,
+    pub flags: LoopFlags,
+    pub gate: Option<Gate>,
+    /// Nothing calls the host between a step's output and the next "go on?", so the output can be
+    /// given out at once. Whoever receives one may count on its step's hooks having run.
+    pub step_ends_with_output: bool,
 }
 
 /// The flags of the three sites, which are the last in the table.
@@ -80,6 +90,23 @@ impl StreamSignature {
     }
 }
 
+impl CompiledLoop {
+    /// The executable must be a loop's.
+    pub fn new(executable: Executable) -> Self {
+        let program = executable.program();
+        let gate = Gate::of_loop(program);
+        let has_cpu_kernels = gate.is_none() && !executable.target().kernels.is_empty();
+        Self {
+            flags: LoopFlags::in_table(program.flags()),
+            step_ends_with_output: executable.devices().len() == 1
+                && executable.hook_names().is_empty()
+                && !has_cpu_kernels,
+            gate,
+            executable,
+        }
+    }
+}
+
 impl LoopFlags {
     /// The table must be a loop's.
     pub fn in_table(table: &FlagTable) -> Self {
@@ -90,7 +117,7 @@ impl LoopFlags {
 
 impl Gate {
     /// That of a loop, if it is gated.
-    pub fn of_loop(program: &Program) -> Option<Self> {
+    fn of_loop(program: &Program) -> Option<Self> {
         let [question, ..] = program.flags().sites().last_chunk::<3>()?;
         let StreamSite::GoOnWithInput = StreamSite::read(question)? else { return None };
         Some(Self::new(&StreamSignature::of(program)?.inputs))

@@ -9,8 +9,8 @@ use exla_core::internal::ensure_may_wait;
 use exla_core::{Arguments, Buffer, Client, Container, Executable, Program, Result, Tensor};
 use exla_hooks::Hooks;
 
+use crate::lone::LoneStream;
 use crate::pool::source::PoolSource;
-use crate::resident::Resident;
 use crate::wrap::compile_loop;
 use crate::{Pool, PoolOptions, Stream, StreamOptions, StreamSignature};
 
@@ -108,7 +108,7 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Step<O, A> {
         // The containers hold clones of the buffers, which would keep those from being donated.
         drop((accumulator, constants));
         let structures = self.structures.clone();
-        Resident::open(executable, structures, flat_accumulator, flat_constants, options)
+        LoneStream::open(executable, structures, flat_accumulator, flat_constants, options)
             .map(Stream::new)
     }
 

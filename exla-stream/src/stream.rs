@@ -2,15 +2,14 @@
 
 use std::fmt;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use exla_core::internal::ensure_may_wait;
 use exla_core::{Argument, Arguments, Buffer, Container, Error, Refused, Result, Tensor, block_on};
 
 use crate::Update;
-use crate::device_streams::Start;
-use crate::exchanges::Exchanges;
 use crate::halves::{Receiver, Sender, halves, hand_back};
-use crate::owner::{Home, Opened};
+use crate::owner::Opened;
 
 /// A loop on the device that turns each input into an output `O`, and ends with an accumulator `A`.
 ///
@@ -25,31 +24,28 @@ pub struct Stream<O = Vec<Tensor>, A = Vec<Buffer>>(Box<Halves<O, A>>);
 struct Halves<O, A> {
     sender: Sender<A>,
     receiver: Receiver<O>,
-    /// For a lone stream whose steps may run on the caller's thread.
-    exchanges: Option<Exchanges>,
 }
 
 impl<O, A> Stream<O, A> {
-    pub(crate) fn new((owner, feeder, drain): Opened) -> Self {
-        let (sender, receiver) = halves(owner, feeder, drain);
+    pub(crate) fn new((owner, producer, consumer): Opened) -> Self {
+        let (sender, receiver) = halves(owner, producer, consumer);
         Self::join(sender, receiver)
     }
 
     pub(crate) fn join(sender: Sender<A>, receiver: Receiver<O>) -> Self {
-        let exchanges = Exchanges::of(&sender.half.stream);
-        Self(Box::new(Halves { sender, receiver, exchanges }))
+        Self(Box::new(Halves { sender, receiver }))
     }
 
     /// Splits the stream for two threads or tasks. [`Sender::rejoin`] undoes it.
     pub fn split(self) -> (Sender<A>, Receiver<O>) {
-        self.0.sender.half.stream.start_deferred_turn();
+        self.0.sender.half.stream.driver().return_turns_to_worker();
         (self.0.sender, self.0.receiver)
     }
 
     /// How many inputs have been sent whose outputs have not been received.
     #[inline]
     pub fn pending(&self) -> usize {
-        self.0.sender.feeder.sent() - self.0.receiver.drain.received()
+        self.0.sender.producer.sent() - self.0.receiver.consumer.received()
     }
 }
 
@@ -61,28 +57,30 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Stream<O, A> {
     /// goes on. A GPU's buffer as an input is the exception: it is read first, in the GPU's turn.
     #[inline]
     pub fn send<I: Arguments>(&mut self, input: I) -> Result<(), Refused<I::With<Argument>>> {
-        let is_alone = self.pending() == 0;
-        let Halves { sender, receiver, exchanges } = &mut *self.0;
-        let sent = match (exchanges, &sender.half.stream.home) {
-            (Some(exchanges), _) => exchanges.send(is_alone, &mut receiver.half.spinner, |start| {
-                sender.push(&input, start, is_alone)
-            }),
-            // A pool decides for itself whether to defer.
-            (None, Home::Pooled(_)) => sender.push(&input, Start::Deferred, is_alone),
-            (None, Home::Alone(_)) => sender.push(&input, Start::Now, is_alone),
-        };
-        sent.map_err(|error| hand_back(&input, error))
+        let begins_exchange = self.pending() == 0;
+        let Halves { sender, receiver } = &mut *self.0;
+        let wakes_worker = begins_exchange && sender.half.stream.driver().must_wake_worker();
+        receiver.first_wakeup = wakes_worker.then(Instant::now);
+        sender.push(&input, begins_exchange).map_err(|error| hand_back(&input, error))
     }
 
     /// The next output. It waits for the step, and fails with [`Error::NothingSent`] if there is none.
     #[inline]
     pub fn recv(&mut self) -> Result<O> {
         self.receiver()?;
-        let Halves { receiver, exchanges, .. } = &mut *self.0;
-        match exchanges {
-            Some(exchanges) => exchanges.recv(receiver),
-            None => receiver.recv(),
+        ensure_may_wait("wait for a stream")?;
+        let ends_exchange = self.pending() == 1;
+        let Halves { sender, receiver } = &mut *self.0;
+        let owner = &sender.half.stream;
+        if !receiver.consumer.has_output() && owner.driver().run_turn_left_to_caller() {
+            return receiver.recv();
         }
+        let output = receiver.recv()?;
+        if ends_exchange && owner.driver().note_exchange(receiver.first_wakeup) {
+            // It has learned not to spin, which would spoil the worker's next chance.
+            receiver.half.spinner = owner.spinner.clone();
+        }
+        Ok(output)
     }
 
     /// The next output, if it is ready.

@@ -11,9 +11,9 @@ use exla_core::{Argument, Buffer, Container, Device, Executable, Parameter, Resu
 use exla_hooks::internal::{HooksInternals, Router, RunHandler, Runnable};
 use exla_hooks::{ExecutableWithHooks, Hooks};
 
+use crate::channel::Channel;
 use crate::checks::{check, split_parameters};
-use crate::port::Port;
-use crate::resident::{Resident, on_failure};
+use crate::lone::{LoneStream, on_failure};
 
 /// A function `(input, accumulator, constants) -> (output, next accumulator)` that can
 /// [`update`](crate::Stream::update) a stream whose accumulator is an `A`, with the input `I`.
@@ -104,28 +104,29 @@ fn exported<'a>(executable: &Executable, hooks: Hooks<'a>) -> CompiledUpdate<'a>
     }
 }
 
-impl Resident {
+impl LoneStream {
     /// The stream must have settled.
     pub fn update<O: Container<Tensor>>(
         &self,
         function: impl CompileUpdate,
         input: Flat<Argument>,
     ) -> Result<O> {
-        let (state, _) = split_parameters(&self.executable);
-        let tuple = self.port.whole_tuple(input.clone(), &self.arguments.lock(), state.len());
+        let (state, _) = split_parameters(self.executable());
+        let tuple = self.channel.whole_tuple(input.clone(), &self.arguments.lock(), state.len());
         let update = function.compile_update(tuple, None)?;
-        self.port.check_update(&update, self.executable.devices(), state)?;
+        self.channel.check_update(&update, self.executable().devices(), state)?;
         let router = Router::new(&update.executable, update.hooks, on_failure(&update.executable))?;
 
         let mut arguments = self.arguments.lock();
         let outcome =
             run_update(&update.executable, &router, input.leaves, &mut arguments, state.len());
-        let is_lost =
-            arguments.len() < self.executable.signature().parameters.len() || router.has_made_up();
+        let is_lost = arguments.len() < self.executable().signature().parameters.len()
+            || router.has_made_up();
         // The function may take or give them divided in another way than the loop.
-        let divided = match self.team {
-            Some(_) if !is_lost => self.divide_again(&mut arguments),
-            _ => Ok(()),
+        let divided = if self.executable().devices().len() > 1 && !is_lost {
+            self.divide_again(&mut arguments)
+        } else {
+            Ok(())
         };
         drop(arguments);
         router.drain();
@@ -145,11 +146,11 @@ impl Resident {
 
     fn divide_again(&self, arguments: &mut ArgumentList) -> Result<()> {
         arguments.iter_mut().for_each(|argument| *argument = argument.clone().with_donation(false));
-        self.executable.prepare(std::slice::from_mut(arguments))
+        self.executable().prepare(std::slice::from_mut(arguments))
     }
 }
 
-impl Port {
+impl Channel {
     /// The arguments as a traced function would see them. `kept` is the accumulator, and then the constants.
     pub fn whole_tuple(
         &self,

@@ -3,11 +3,11 @@
 use std::fs::File;
 
 use crate::fixtures::{identity, npy, safetensors};
-use crate::harness::{Call, Folder, exla};
+use crate::harness::{Folder, Invocation, exla};
 
 const AFFINE: &str = "[12.0, 27.5]\n";
 
-fn sharded(arguments: &str) -> Call {
+fn sharded(arguments: &str) -> Invocation {
     let index = r#"{"weight_map": {"h.0.w": "one.safetensors", "h.0.b": "two.safetensors"}}"#;
     exla(arguments)
         .file("model/model.safetensors.index.json", index)
@@ -16,7 +16,7 @@ fn sharded(arguments: &str) -> Call {
 }
 
 /// The byte 0x44 is 3 in one type, and 4 in the other.
-fn eight_bits(descr: &str, wanted: &str) -> Call {
+fn eight_bits(descr: &str, wanted: &str) -> Invocation {
     exla("run p --input b.npy")
         .file("p", identity(&[wanted]))
         .file("b.npy", npy(descr, "()", &[0x44]))

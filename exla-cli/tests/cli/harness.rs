@@ -37,7 +37,7 @@ pub fn skipped(what: &str, why: &str) {
 }
 
 /// A command in a new folder. `line` is split at white space.
-pub fn exla(line: &str) -> Call {
+pub fn exla(line: &str) -> Invocation {
     Folder::new().exla(line)
 }
 
@@ -52,7 +52,7 @@ impl Folder {
         folder
     }
 
-    pub fn exla(&self, line: &str) -> Call {
+    pub fn exla(&self, line: &str) -> Invocation {
         LazyLock::force(&PINNED);
         let binary = std::env::var_os("EXLA_TEST_BINARY");
         let binary = binary.unwrap_or(env!("CARGO_BIN_EXE_exla").into());
@@ -69,7 +69,7 @@ impl Folder {
         ] {
             command.env_remove(variable);
         }
-        Call { folder: self.clone(), command, patience: WATCHDOG }
+        Invocation { folder: self.clone(), command, patience: WATCHDOG }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -103,13 +103,13 @@ impl Folder {
     }
 }
 
-pub struct Call {
+pub struct Invocation {
     folder: Folder,
     command: Command,
     patience: Duration,
 }
 
-impl Call {
+impl Invocation {
     pub fn file(self, name: &str, bytes: impl AsRef<[u8]>) -> Self {
         self.folder.write(name, bytes);
         self

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use crate::fixtures::DOUBLED;
-use crate::harness::{Call, Folder, assert_has, skipped};
+use crate::harness::{Folder, Invocation, assert_has, skipped};
 use crate::plugins::{cut_off_plugin, system_has};
 
 const CPU_LIBRARY: &str = "plugins/xla_cpu_pjrt-0.0.1/xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so";
@@ -13,19 +13,19 @@ const CUDA_IN_JAX: &str = "site/jax_plugins/xla_cuda13/xla_cuda_plugin.so";
 const BY_HAND: [&str; 2] = ["pip download 'xla-cpu-pjrt==0.0.1'", "--wheel FILE"];
 
 /// Downloads are forbidden unless a test says otherwise.
-fn exla(folder: &Folder, line: &str) -> Call {
+fn exla(folder: &Folder, line: &str) -> Invocation {
     folder.exla(line).env("EXLA_PLUGIN_DIR", folder.path("plugins")).env("EXLA_OFFLINE", "1")
 }
 
 /// Installs with a `PATH` that holds only a `pip` made of this shell script, or nothing.
-fn with_pip(script: Option<&str>) -> Call {
+fn with_pip(script: Option<&str>) -> Invocation {
     match script {
         Some(script) => with_tool("pip", &format!("[ \"$1\" = --version ] && exit\n{script}")),
         None => with_tool("other", ""),
     }
 }
 
-fn with_tool(name: &str, script: &str) -> Call {
+fn with_tool(name: &str, script: &str) -> Invocation {
     let folder = Folder::new();
     let path = format!("bin/{name}");
     folder.write(&path, format!("#!/bin/sh\n{script}\n"));
@@ -34,7 +34,7 @@ fn with_tool(name: &str, script: &str) -> Call {
 }
 
 #[track_caller]
-fn leaves_nothing(call: Call, parts: &[&str]) {
+fn leaves_nothing(call: Invocation, parts: &[&str]) {
     let ended = call.finish();
     assert_eq!((ended.code, &*ended.stdout), (Some(1), ""), "{}", ended.stderr);
     assert_has(ended.stderr.lines().last().unwrap(), &[&["error: cannot install"], parts].concat());

@@ -1,10 +1,10 @@
 //! The lines that `stream` reads and prints.
 
 use crate::fixtures::identity;
-use crate::harness::{Call, exla};
+use crate::harness::{Invocation, exla};
 
 /// Feeds a step that returns its inputs, which have these types.
-fn echo(types: &[&str], lines: impl AsRef<[u8]>) -> Call {
+fn echo(types: &[&str], lines: impl AsRef<[u8]>) -> Invocation {
     let count = types.len();
     exla(&format!("stream p --inputs {count} --outputs {count}"))
         .file("p", identity(types))

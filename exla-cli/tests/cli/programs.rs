@@ -1,21 +1,21 @@
 //! Program files: the forms that work, and those that must name their fix.
 
 use crate::fixtures::{DOUBLE, DOUBLED, cut, identity, vector};
-use crate::harness::{Call, assert_has, exla};
+use crate::harness::{Invocation, assert_has, exla};
 
 /// `DOUBLE` as a portable artifact of StableHLO 1.0.0.
 const BYTECODE: &[u8] = include_bytes!("double.mlirbc");
 
-fn run(program: impl AsRef<[u8]>) -> Call {
+fn run(program: impl AsRef<[u8]>) -> Invocation {
     exla("run p.mlir --input x.npy").file("p.mlir", program)
 }
 
 /// `DOUBLE`, with another operation on its third line.
-fn with_operation(operation: &str) -> Call {
+fn with_operation(operation: &str) -> Invocation {
     run(DOUBLE.replace("stablehlo.add %arg0, %arg0 : tensor<2xf32>", operation))
 }
 
-fn custom_call(target: &str) -> Call {
+fn custom_call(target: &str) -> Invocation {
     with_operation(&format!(
         "stablehlo.custom_call @{target}(%arg0) : (tensor<2xf32>) -> tensor<2xf32>"
     ))

@@ -2,7 +2,7 @@
 
 use libc::{SIG_DFL, SIG_IGN, SIGHUP, SIGINT, SIGTERM};
 
-use crate::harness::{Call, Running, exla};
+use crate::harness::{Invocation, Running, exla};
 
 const STREAM: &str = "stream hooked.mlir --save-state s.npz --hooks h.jsonl";
 
@@ -30,7 +30,7 @@ fn endless(hook: &str) -> String {
     ENDLESS.replace("NAME", hook)
 }
 
-fn after_two_steps(call: Call) -> Running {
+fn after_two_steps(call: Invocation) -> Running {
     let mut running = call.interactive();
     running.step("1", &["1.0"]);
     running.step("2", &["3.0"]);

@@ -3,15 +3,15 @@
 use zip::CompressionMethod::Deflated;
 
 use crate::fixtures::*;
-use crate::harness::{Call, exla};
+use crate::harness::{Invocation, exla};
 
 /// Passes a file through a program that takes these types.
-fn read(types: &[&str], file: Vec<u8>) -> Call {
+fn read(types: &[&str], file: Vec<u8>) -> Invocation {
     exla("run p.mlir --input data").file("p.mlir", identity(types)).file("data", file)
 }
 
 /// Runs `x * w + b` on a file of weights and `x.npy`.
-fn weights(file: Vec<u8>) -> Call {
+fn weights(file: Vec<u8>) -> Invocation {
     exla("run affine.mlir --input weights --input x.npy").file("weights", file)
 }
 

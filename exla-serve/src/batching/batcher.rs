@@ -15,14 +15,14 @@ use exla_hooks::internal::run_lists;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::call::{Call, Part, gather};
+use super::call::{AcceptedCall, Part, gather};
 use super::queue::{Batch, Queue};
 use super::shapes::{Shapes, with_rows};
 use super::{BucketStats, ServingStats};
 
 pub(crate) struct Batcher {
     pub shapes: Shapes,
-    devices: Vec<(Loaded, Arc<Worker<Shift>>)>,
+    devices: Vec<(Loaded, Arc<Worker<BatchTask>>)>,
     queue: Mutex<Queue>,
     /// One for each call that may be accepted.
     places: Arc<Semaphore>,
@@ -30,7 +30,7 @@ pub(crate) struct Batcher {
     has_steady_time: bool,
 }
 
-type Runner = fn(&(Executable, Hooks<'static>), ArgumentList) -> Result<ResultList>;
+type RunProgram = fn(&(Executable, Hooks<'static>), ArgumentList) -> Result<ResultList>;
 
 /// All that one device needs.
 pub(super) struct Loaded {
@@ -48,14 +48,14 @@ pub(crate) struct Checked {
 /// The caller's hold on an accepted call. Dropping it takes what has not run out of the queue.
 pub(crate) struct Ticket {
     batcher: Arc<Batcher>,
-    call: Arc<Call>,
+    call: Arc<AcceptedCall>,
     family: usize,
     answer: oneshot::AsyncReceiver<Result<Vec<Tensor>>>,
     _place: OwnedSemaphorePermit,
 }
 
 /// A device's work, from the moment it is woken until no call is left.
-struct Shift {
+struct BatchTask {
     batcher: Arc<Batcher>,
     device: usize,
 }
@@ -129,7 +129,7 @@ impl Batcher {
         let family = checked.family;
         let without_rows = (checked.rows() == 0).then(|| self.outputs_of(&checked));
         let (reply, answer) = oneshot::async_channel();
-        let call = Arc::new(Call::new(checked.inputs, reply));
+        let call = Arc::new(AcceptedCall::new(checked.inputs, reply));
         match without_rows {
             Some(outputs) => call.finish(outputs.into_iter().map(Tensor::zeros).collect()),
             None => {
@@ -143,7 +143,7 @@ impl Batcher {
     }
 
     /// Runs a brief lone call on its caller's thread, if that is sure not to wait.
-    fn has_run_here(&self, family: usize, call: &Arc<Call>) -> bool {
+    fn has_run_here(&self, family: usize, call: &Arc<AcceptedCall>) -> bool {
         if !self.has_steady_time {
             return false;
         }
@@ -167,7 +167,7 @@ impl Batcher {
         let Some(device) = queue.idle_devices.pop() else { return };
         drop(queue);
         let (_, worker) = &self.devices[device];
-        if let Err(refused) = worker.push(Shift { batcher: self.clone(), device }) {
+        if let Err(refused) = worker.push(BatchTask { batcher: self.clone(), device }) {
             // The system gives no thread, and those who wait must hear of it.
             while let Some(batch) = self.next_batch_or_rest(device) {
                 self.fail(&batch, &refused.error);
@@ -191,7 +191,7 @@ impl Batcher {
             return;
         }
         let batch = Batch { family, parts };
-        let in_turn: Runner =
+        let in_turn: RunProgram =
             |(program, hooks), list| Ok(run_lists(program, &mut [list], hooks.clone())?);
         let Err(error) = self.run(device, &batch, in_turn) else { return };
         if batch.parts.len() == 1 {
@@ -202,7 +202,12 @@ impl Batcher {
         }
     }
 
-    fn run(&self, device: usize, Batch { family, parts }: &Batch, runner: Runner) -> Result<()> {
+    fn run(
+        &self,
+        device: usize,
+        Batch { family, parts }: &Batch,
+        run_program: RunProgram,
+    ) -> Result<()> {
         let start = Instant::now();
         let rows: usize = parts.iter().map(|part| part.rows.len()).sum();
         let numbers = &self.shapes.families[*family];
@@ -215,7 +220,7 @@ impl Batcher {
             arguments.push(gather(parts, index, spec, self.shapes.padded_axis)?.into());
         }
         arguments.extend(loaded.constants.iter().cloned().map(Argument::from));
-        let results = runner(&loaded.programs[number], arguments)?;
+        let results = run_program(&loaded.programs[number], arguments)?;
         let results = results.iter().map(Buffer::to_host).collect::<Result<Vec<_>>>()?;
         self.queue.lock().families[*family].costs.note_run(position, rows, start.elapsed());
 
@@ -255,7 +260,7 @@ impl Drop for Ticket {
     }
 }
 
-impl Task for Shift {
+impl Task for BatchTask {
     const THREAD: &'static str = "exla-serving";
 
     fn run(self) {

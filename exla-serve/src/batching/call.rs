@@ -11,7 +11,7 @@ use super::shapes::{row_bytes, with_rows};
 
 pub(super) type Reply = oneshot::Sender<Result<Vec<Tensor>>>;
 
-pub(super) struct Call {
+pub(super) struct AcceptedCall {
     inputs: Vec<Tensor>,
     pub rows: usize,
     /// `None` once it has been answered, or its caller has gone.
@@ -28,11 +28,11 @@ struct Answer {
 /// The rows of one call that are in a batch.
 #[derive(Clone)]
 pub(super) struct Part {
-    pub call: Arc<Call>,
+    pub call: Arc<AcceptedCall>,
     pub rows: Range<usize>,
 }
 
-impl Call {
+impl AcceptedCall {
     pub fn new(inputs: Vec<Tensor>, reply: Reply) -> Self {
         let rows = inputs[0].spec().dims()[0];
         let answer = Answer { reply, outputs: Vec::new(), missing_rows: rows };

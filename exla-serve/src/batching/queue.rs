@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::call::{Call, Part};
+use super::call::{AcceptedCall, Part};
 use super::costs::Costs;
 use super::shapes::Shapes;
 
@@ -29,7 +29,7 @@ pub(super) struct Family {
 }
 
 struct Waiting {
-    call: Arc<Call>,
+    call: Arc<AcceptedCall>,
     next_row: usize,
     arrival: u64,
 }
@@ -70,14 +70,14 @@ impl Queue {
         self.idle_devices.pop()
     }
 
-    pub fn push(&mut self, family: usize, call: Arc<Call>, next_row: usize) {
+    pub fn push(&mut self, family: usize, call: Arc<AcceptedCall>, next_row: usize) {
         self.arrivals += 1;
         let family = &mut self.families[family];
         family.rows += (call.rows - next_row) as u128;
         family.calls.push_back(Waiting { call, next_row, arrival: self.arrivals });
     }
 
-    pub fn remove(&mut self, family: usize, call: &Arc<Call>) {
+    pub fn remove(&mut self, family: usize, call: &Arc<AcceptedCall>) {
         let family = &mut self.families[family];
         let position = family.calls.iter().position(|waiting| Arc::ptr_eq(&waiting.call, call));
         if let Some(waiting) = position.and_then(|position| family.calls.remove(position)) {

@@ -1,14 +1,12 @@
 //! The compiled loops of a pool, one for each width of batch. A step takes the narrowest that has
 //! room, so a pool that is mostly idle does not pay for all its slots.
 
-use exla_core::internal::ProgramInterface;
-use exla_core::{Executable, MemoryPlan, Result, Typespec};
+use exla_core::{MemoryPlan, Result, Typespec};
 use exla_hooks::Hooks;
 
 use super::source::PoolSource;
 use crate::StreamSignature;
-use crate::gate::Gate;
-use crate::sites::LoopFlags;
+use crate::sites::CompiledLoop;
 
 pub(crate) struct Loops {
     /// The hooks that they hold, sorted.
@@ -19,9 +17,7 @@ pub(crate) struct Loops {
 
 pub(super) struct MappedLoop {
     pub rows: usize,
-    pub executable: Executable,
-    pub flags: LoopFlags,
-    pub gate: Option<Gate>,
+    pub compiled: CompiledLoop,
     /// For all rows. The first input is their slots.
     pub signature: StreamSignature,
     /// Its outputs, and then the status of any checks.
@@ -39,10 +35,13 @@ impl Loops {
         for rows in powers.chain([slots]) {
             let executable = source.mapped_loop(slots, rows, &hooks)?;
             let signature = StreamSignature::of_loop(executable.program())?;
-            let flags = LoopFlags::in_table(executable.program().flags());
-            let gate = Gate::of_loop(executable.program());
             let handed_over = signature.handed_over(executable.program(), &[rows]);
-            by_width.push(MappedLoop { rows, executable, flags, gate, signature, handed_over });
+            by_width.push(MappedLoop {
+                rows,
+                compiled: CompiledLoop::new(executable),
+                signature,
+                handed_over,
+            });
         }
         Ok(Self { hooks, by_width })
     }
@@ -61,7 +60,7 @@ impl Loops {
     }
 
     pub(super) fn memory_plan(&self) -> Result<MemoryPlan> {
-        let plans = self.by_width.iter().map(|one| one.executable.memory_plan());
+        let plans = self.by_width.iter().map(|one| one.compiled.executable.memory_plan());
         let plans = plans.collect::<Result<Vec<_>>>()?;
         let needs = |plan: &MemoryPlan| {
             (plan.scratch_bytes + plan.result_bytes).saturating_sub(plan.aliased_bytes)

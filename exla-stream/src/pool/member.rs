@@ -12,18 +12,19 @@ use exla_hooks::internal::{HooksInternals, OnFailure, Router};
 use exla_hooks::{Hooks, WithHooks};
 use parking_lot::Mutex;
 
-use super::{Batcher, Seat};
+use super::{BatchedPool, SlotLease};
 use crate::StreamOptions;
+use crate::channel::Channel;
 use crate::checks::place;
-use crate::device_streams::Start;
+use crate::driver::Schedule;
 use crate::outbox::Outbox;
-use crate::owner::{Home, Opened, Owner};
-use crate::port::Port;
+use crate::owner::{Opened, Owner, StreamKind};
 use crate::ring::Stepper;
 
 pub(crate) struct Member {
-    pub port: Port,
-    pub pool: Arc<Batcher>,
+    pub channel: Channel,
+    pub pool: Arc<BatchedPool>,
+    pub schedule: Schedule,
     pub(super) slot: usize,
     /// Only the loop takes this mutex, until the stream fails.
     pub(super) queue: Mutex<(Stepper, Outbox)>,
@@ -36,13 +37,13 @@ pub(crate) struct Member {
 impl Member {
     /// The accumulator has been checked, and the pool's loops have the stream's hooks.
     pub(super) async fn open(
-        pool: &Arc<Batcher>,
-        seat: Seat,
+        pool: &Arc<BatchedPool>,
+        lease: SlotLease,
         accumulator: Flat<Argument>,
         mut options: StreamOptions,
     ) -> Result<Opened> {
         // All loops have the same hooks.
-        let executable = pool.loops().for_streams(1).executable.clone();
+        let executable = pool.loops().for_streams(1).compiled.executable.clone();
         let hooks = with_answer_to_is_alive(std::mem::take(&mut options.hooks), &executable);
         let hooks = hooks.only(executable.hook_names());
         hooks.check_answers(&executable.program().host_calls())?;
@@ -50,13 +51,14 @@ impl Member {
 
         let signature = pool.signature.stream.clone();
         let structures = pool.structures.clone();
-        let (port, (feeder, stepper, drain)) =
-            Port::new(pool.device(), structures, signature, router, &options)?;
+        let (channel, (producer, stepper, consumer)) =
+            Channel::new(pool.device(), structures, signature, router, &options)?;
         let member = Arc::new(Self {
-            queue: Mutex::new((stepper, Outbox::new(port.signature.outputs.len()))),
-            port,
+            queue: Mutex::new((stepper, Outbox::new(channel.signature.outputs.len()))),
+            channel,
             pool: pool.clone(),
-            slot: seat.slot,
+            schedule: Schedule::default(),
+            slot: lease.slot,
             is_in_step: false.into(),
             in_callback: false.into(),
         });
@@ -66,25 +68,28 @@ impl Member {
         let join = move || {
             let state = &joining.signature.accumulator;
             let placed = place(joining.device(), "accumulator", state, None, accumulator)?;
-            // The seat is held until this has ended, also if nobody waits for it any more.
-            joining.admit(newcomer, seat.slot, placed).map(|()| seat)
+            // The lease is held until this has ended, also if nobody waits for it any more.
+            joining.admit(newcomer, lease.slot, placed).map(|()| lease)
         };
-        let seat = pool.device_streams.errand(join).await?;
-        Ok((Owner { home: Home::Pooled(member), seat: Some(seat) }, feeder, drain))
+        let lease = pool.driver.scheduler.run_job(join).await?;
+        Ok((Owner { kind: StreamKind::Pooled(member), lease: Some(lease) }, producer, consumer))
     }
 
+    /// As [`Driver::announce_input`](crate::driver::Driver::announce_input).
     #[inline]
-    pub fn announce_input(self: &Arc<Self>, start: Start) {
-        if self.port.schedule.announce_input(&self.pool.device_streams.bell) {
-            self.pool.announce(self.clone(), start);
-        } else if start == Start::Now {
-            self.pool.start_deferred_turn();
+    pub fn announce_input(self: &Arc<Self>, sender_may_wait: bool) {
+        let driver = &self.pool.driver;
+        if self.schedule.announce_input(&driver.scheduler.wakeup) {
+            self.pool.add_ready(self.clone());
+            driver.announce_input(sender_may_wait);
+        } else if !sender_may_wait {
+            driver.return_turns_to_worker();
         }
     }
 
     /// Stops the stream for good. No loop may be stepping it.
     pub fn fail(&self, cause: Error, accumulator: Option<Flat<Buffer>>) -> Error {
-        self.port
+        self.channel
             .fail(cause, accumulator, || self.queue.lock().0.retire(self.is_in_step.load(SeqCst)))
     }
 
@@ -93,24 +98,24 @@ impl Member {
         let pool = self.pool.clone();
         let slot = self.slot;
         let take = move || pool.take(slot);
-        Ok(self.port.nested(self.pool.device_streams.errand(take).await?))
+        Ok(self.channel.nested(self.pool.driver.scheduler.run_job(take).await?))
     }
 
     /// No callback of the stream runs after this, and the loop passes it over.
     pub fn halt(&self) {
-        self.port.halted.store(true, SeqCst);
-        self.port.router.cut_off();
+        self.channel.halted.store(true, SeqCst);
+        self.channel.router.cut_off();
         // We cut off and then look; the loop sets the flag and then looks, so one sees the other.
-        self.port.wait_to_leave(|| !self.in_callback.load(SeqCst));
+        self.channel.wait_to_leave(|| !self.in_callback.load(SeqCst));
     }
 }
 
-impl Batcher {
+impl BatchedPool {
     /// Takes the device, and gives a slot to a new stream.
     fn admit(&self, member: Weak<Member>, slot: usize, accumulator: ArgumentList) -> Result<()> {
         let _guard = self.device().lock().acquire();
         self.stores.restore()?;
-        self.enrol(slot, member);
+        self.register(slot, member);
         self.put_with_lock_held(slot, accumulator)
     }
 

@@ -1,11 +1,12 @@
 //! Pools: many streams of one step, stepped together by one loop.
 
-mod batcher;
+mod batch;
+mod batched;
 mod loops;
 mod member;
-mod ride;
-mod seats;
+mod slots;
 pub(crate) mod source;
+mod steps;
 mod stores;
 mod update;
 
@@ -24,15 +25,15 @@ use exla_core::{
 };
 use exla_hooks::{Hooks, WithHooks};
 
-use self::batcher::Admission;
-pub(crate) use self::batcher::Batcher;
+use self::batched::Admission;
+pub(crate) use self::batched::BatchedPool;
 pub(crate) use self::member::Member;
-pub(crate) use self::seats::Seat;
-use self::seats::Seats;
+use self::slots::FreeSlots;
+pub(crate) use self::slots::SlotLease;
 use crate::checks::{check, place, split_parameters};
-use crate::device_streams::DeviceStreams;
+use crate::driver::Scheduler;
+use crate::lone::LoneStream;
 use crate::owner::Opened;
-use crate::resident::Resident;
 use crate::step::{Structures, pool_source};
 use crate::{PoolOptions, Step, Stream, StreamOptions, StreamSignature};
 
@@ -49,12 +50,12 @@ pub struct Pool<O = Vec<Tensor>, A = Vec<Buffer>> {
 
 struct Shared {
     kind: Kind,
-    seats: Arc<Seats>,
+    free_slots: Arc<FreeSlots>,
     options: PoolOptions,
 }
 
 enum Kind {
-    Mapped(Arc<Batcher>),
+    Batched(Arc<BatchedPool>),
     InTurns(Box<InTurns>),
 }
 
@@ -77,7 +78,9 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Pool<O, A> {
         }
         let structures = step.structures.clone();
         let kind = match pool_source(step) {
-            Some(source) => Kind::Mapped(Batcher::new(source, structures, constants, &options)?),
+            Some(source) => {
+                Kind::Batched(BatchedPool::new(source, structures, constants, &options)?)
+            }
             None => {
                 let executable = step.executable(options.hooks.clone())?;
                 let (_, parameters) = split_parameters(&executable);
@@ -87,10 +90,10 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Pool<O, A> {
             }
         };
         let admission = match &kind {
-            Kind::Mapped(batcher) => Some(Admission::of(batcher)?),
+            Kind::Batched(batched) => Some(Admission::of(batched)?),
             Kind::InTurns(_) => None,
         };
-        let shared = Shared { kind, seats: Seats::new(options.slots, admission), options };
+        let shared = Shared { kind, free_slots: FreeSlots::new(options.slots, admission), options };
         Ok(Self {
             shared: Arc::new(shared),
             stream_options: step.options.clone(),
@@ -106,8 +109,8 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Pool<O, A> {
     pub fn open(&self, accumulator: impl Arguments) -> Result<Stream<O, A>> {
         let accumulator = Flat::of(&accumulator);
         let options = self.shared.check(&accumulator, self.stream_options.clone())?;
-        let seat = self.shared.seats.try_take()?;
-        block_on(self.shared.clone().open(seat, accumulator, options)).map(Stream::new)
+        let lease = self.shared.free_slots.try_take()?;
+        block_on(self.shared.clone().open(lease, accumulator, options)).map(Stream::new)
     }
 
     /// Like [`open`](Self::open), without blocking the thread, and waits for a slot if need be.
@@ -121,8 +124,8 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Pool<O, A> {
         let accumulator = Flat::of(&accumulator);
         async move {
             let options = shared.check(&accumulator, options)?;
-            let seat = shared.seats.take().await;
-            shared.open(seat, accumulator, options).await.map(Stream::new)
+            let lease = shared.free_slots.take().await;
+            shared.open(lease, accumulator, options).await.map(Stream::new)
         }
     }
 }
@@ -145,7 +148,7 @@ impl<O, A> Pool<O, A> {
 
     /// How many more could be opened now.
     pub fn free_slots(&self) -> usize {
-        self.shared.seats.free()
+        self.shared.free_slots.free()
     }
 
     /// Completes once it can take new streams. After a failure of the device has cost all streams
@@ -154,9 +157,9 @@ impl<O, A> Pool<O, A> {
         let shared = self.shared.clone();
         async move {
             match &shared.kind {
-                Kind::Mapped(batcher) if batcher.stores.are_lost() => {
-                    let pool = batcher.clone();
-                    batcher.device_streams.errand(move || pool.recover()).await
+                Kind::Batched(batched) if batched.stores.are_lost() => {
+                    let pool = batched.clone();
+                    batched.driver.scheduler.run_job(move || pool.recover()).await
                 }
                 _ => Ok(()),
             }
@@ -166,7 +169,7 @@ impl<O, A> Pool<O, A> {
     /// The memory that a step needs, in the one of the pool's loops that needs most.
     pub fn memory_plan(&self) -> Result<MemoryPlan> {
         match &self.shared.kind {
-            Kind::Mapped(batcher) => batcher.loops().memory_plan(),
+            Kind::Batched(batched) => batched.loops().memory_plan(),
             Kind::InTurns(step) => step.executable.memory_plan(),
         }
     }
@@ -178,16 +181,16 @@ pub impl<O, A> Pool<O, A> {
     /// What each step takes and gives.
     fn signature(&self) -> Result<StreamSignature> {
         match &self.shared.kind {
-            Kind::Mapped(batcher) => Ok((*batcher.signature.stream).clone()),
+            Kind::Batched(batched) => Ok((*batched.signature.stream).clone()),
             Kind::InTurns(step) => StreamSignature::of_loop(step.executable.program()),
         }
     }
 
     /// Does what a failure of its device would, so that tests can see what follows.
     fn lose_accumulators(&self) {
-        if let Kind::Mapped(batcher) = &self.shared.kind {
-            let _guard = batcher.device().lock().acquire();
-            batcher.fail_all(&batcher.stores.lose());
+        if let Kind::Batched(batched) = &self.shared.kind {
+            let _guard = batched.device().lock().acquire();
+            batched.fail_all(&batched.stores.lose());
         }
     }
 
@@ -202,8 +205,8 @@ impl Kind {
     /// Where an accumulator goes, and what it must be like.
     fn accumulator(&self) -> (&Device, &[Parameter], &Structures) {
         match self {
-            Self::Mapped(batcher) => {
-                (batcher.device(), &batcher.signature.accumulator, &batcher.structures)
+            Self::Batched(batched) => {
+                (batched.device(), &batched.signature.accumulator, &batched.structures)
             }
             Self::InTurns(step) => {
                 (step.executable.device(), split_parameters(&step.executable).0, &step.structures)
@@ -225,7 +228,7 @@ impl Shared {
         }
         let brought: Hooks<'static> = self.options.hooks.clone().with_hooks(options.hooks);
         options.hooks = match &self.kind {
-            Kind::Mapped(batcher) => batcher.source.callbacks(brought)?,
+            Kind::Batched(batched) => batched.source.callbacks(brought)?,
             Kind::InTurns(_) => brought,
         };
         let (device, state, structures) = self.kind.accumulator();
@@ -256,15 +259,15 @@ impl Shared {
 
     async fn open(
         self: Arc<Self>,
-        seat: Seat,
+        lease: SlotLease,
         accumulator: Flat<Argument>,
         options: StreamOptions,
     ) -> Result<Opened> {
         let accumulator = self.clone().fetch(accumulator).await?;
         match &self.kind {
-            Kind::Mapped(batcher) => {
-                batcher.add_hooks(&options.hooks).await?;
-                Member::open(batcher, seat, accumulator, options).await
+            Kind::Batched(batched) => {
+                batched.add_hooks(&options.hooks).await?;
+                Member::open(batched, lease, accumulator, options).await
             }
             Kind::InTurns(step) => {
                 let executable = step.executable.clone();
@@ -272,11 +275,12 @@ impl Shared {
                 let constants = step.constants.clone();
                 let open = move || {
                     let mut opened =
-                        Resident::open(executable, structures, accumulator, constants, options)?;
-                    opened.0.seat = Some(seat);
+                        LoneStream::open(executable, structures, accumulator, constants, options)?;
+                    opened.0.lease = Some(lease);
                     Ok(opened)
                 };
-                DeviceStreams::of(step.executable.device()).errand(open).await
+                let scheduler = Scheduler::of(step.executable.device());
+                scheduler.run_job(open).await
             }
         }
     }

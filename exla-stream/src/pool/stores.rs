@@ -28,7 +28,7 @@ pub(super) struct Stores {
 }
 
 /// Who serves the calls to the host of a run on the stores.
-pub(super) enum Serving<'a> {
+pub(super) enum HostCalls<'a> {
     Nobody,
     Loop(&'a dyn Handler),
     Update(&'a Router<'a>),
@@ -74,7 +74,7 @@ impl Stores {
 
     /// Overwrites all that a slot holds.
     pub fn put(&self, slot: usize, accumulator: ArgumentList) -> Result<(), RunFailure> {
-        self.run(&self.put, accumulator, [slot_argument(slot)], Serving::Nobody).map(drop)
+        self.run(&self.put, accumulator, [slot_argument(slot)], HostCalls::Nobody).map(drop)
     }
 
     /// A copy of a slot's accumulator.
@@ -98,17 +98,17 @@ impl Stores {
         executable: &Executable,
         input: ArgumentList,
         rest: impl IntoIterator<Item = Argument>,
-        serving: Serving<'_>,
+        host_calls: HostCalls<'_>,
     ) -> Result<ResultList, RunFailure> {
         let mut stores = self.stores.lock();
         let mut kept = stores.take().ok_or_else(lost)?;
         kept.extend(rest);
         let outcome = run_over(executable, input, &mut kept, self.count, |lists| {
             let for_update;
-            let handler = match serving {
-                Serving::Nobody => None,
-                Serving::Loop(handler) => Some(handler),
-                Serving::Update(router) => {
+            let handler = match host_calls {
+                HostCalls::Nobody => None,
+                HostCalls::Loop(handler) => Some(handler),
+                HostCalls::Update(router) => {
                     for_update = RunHandler { router, lists };
                     Some(&for_update as _)
                 }

@@ -10,7 +10,7 @@ use exla_hooks::internal::{OnFailure, Router};
 
 use super::Member;
 use super::member::with_answer_to_is_alive;
-use super::stores::{Serving, slot_argument};
+use super::stores::{HostCalls, slot_argument};
 use crate::update::{CompileUpdate, UpdateInSlot, on_host, run_update};
 
 impl Member {
@@ -22,16 +22,16 @@ impl Member {
     ) -> Result<O> {
         let pool = &self.pool;
         // Or a row of updates would pass the inputs that this thread has sent to other streams.
-        pool.run_deferred_turn();
+        pool.driver.run_turn_left_to_caller();
         let state = &pool.signature.accumulator;
         let specs = state.iter().map(|parameter| Argument::from(parameter.spec.clone()));
         let kept: Vec<_> = specs.chain(pool.constants.iter().cloned()).collect();
-        let tuple = self.port.whole_tuple(input.clone(), &kept, state.len());
+        let tuple = self.channel.whole_tuple(input.clone(), &kept, state.len());
         let accumulator = input.leaves.len()..input.leaves.len() + state.len();
         let mut update = function
             .compile_update(tuple, Some(UpdateInSlot { slots: pool.slots, accumulator }))?;
         update.hooks = with_answer_to_is_alive(update.hooks, &update.executable);
-        self.port.check_update(&update, std::slice::from_ref(&self.port.device), state)?;
+        self.channel.check_update(&update, std::slice::from_ref(&self.channel.device), state)?;
 
         let executable = &update.executable;
         let on_failure =
@@ -51,7 +51,7 @@ impl Member {
             (Ok(_), Some(cause)) => (cause.clone(), None),
             (Err(failure), cause) => (cause.cloned().unwrap_or(failure.error), None),
         };
-        Err(self.fail(cause, accumulator.map(|leaves| self.port.nested(leaves))))
+        Err(self.fail(cause, accumulator.map(|leaves| self.channel.nested(leaves))))
     }
 
     fn update_in_slot(
@@ -75,7 +75,7 @@ impl Member {
         }
         let rest = pool.constants.iter().cloned().chain([slot_argument(self.slot)]);
         let _guard = pool.device().lock().acquire();
-        let outcome = pool.stores.run(executable, input, rest, Serving::Update(router));
+        let outcome = pool.stores.run(executable, input, rest, HostCalls::Update(router));
         if let Err(RunFailure { error, started: true }) = &outcome {
             pool.fail_all(error);
         }

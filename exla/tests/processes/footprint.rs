@@ -107,7 +107,7 @@ fn threads_grow_with_devices_and_end_when_they_have_no_work() {
     let ours = || {
         thread_names()
             .filter(|name| {
-                ["exla-stream\n", "exla-deferred\n", "exla-hooks\n", "exla-server\n"]
+                ["exla-stream\n", "exla-watcher\n", "exla-hooks\n", "exla-server\n"]
                     .contains(&&**name)
             })
             .count()
@@ -125,9 +125,9 @@ fn threads_grow_with_devices_and_end_when_they_have_no_work() {
             stream.snapshot()?;
         }
         assert_eq!(ours(), 3);
-        // A thread that sends to a pool and blocks has its next turn deferred, and watched.
+        // A thread that sends to a pool and blocks is soon left the turns, which are watched.
         let mut pooled = step.pool((), exla::PoolOptions::new().slots(1))?.open(0)?;
-        let is_watched = || thread_names().any(|name| name == "exla-deferred\n");
+        let is_watched = || thread_names().any(|name| name == "exla-watcher\n");
         while !is_watched() {
             pooled.send(1)?;
             pooled.recv()?;

@@ -10,6 +10,8 @@ use exla::prelude::*;
 use crate::common::programs::*;
 use crate::common::{Outcome, each_cpu_plugin};
 
+const PAUSE: Duration = Duration::from_micros(300);
+
 /// A running sum whose hook reports its thread.
 struct Watched {
     stream: Stream<Tensor, Buffer>,
@@ -20,14 +22,7 @@ struct Watched {
 impl Watched {
     fn open(client: &Client, options: StreamOptions) -> Outcome<Self> {
         let (report, threads) = channel();
-        let caller = thread::current().id();
-        // Any other thread is slow, as it would be on a crowded machine.
-        let note = move |_: TensorView| {
-            if thread::current().id() != caller {
-                thread::sleep(Duration::from_millis(1));
-            }
-            report.send(thread::current().id()).unwrap();
-        };
+        let note = move |_: TensorView| report.send(thread::current().id()).unwrap();
         let step =
             client.step(|x: Expr, total: Expr, ()| sum(x.hook("x"), total), s32(), s32(), ())?;
         Ok(Self {
@@ -57,8 +52,10 @@ impl Watched {
 
     /// Goes on until the caller has just begun to take the turns, so that it is given the next too.
     fn until_the_caller_steps(&mut self) -> Outcome {
-        while self.exchange()? {}
-        while !self.exchange()? {}
+        while !self.exchange()? {
+            // The loop falls asleep meanwhile.
+            thread::sleep(PAUSE);
+        }
         Ok(())
     }
 }
@@ -109,6 +106,7 @@ fn a_stream_that_asks_to_spin_keeps_its_loop() {
         let mut watched =
             Watched::open(client, StreamOptions::new().spin(Duration::from_micros(10)))?;
         for _ in 0..50 {
+            thread::sleep(PAUSE);
             assert!(!watched.exchange()?);
         }
         Ok(())

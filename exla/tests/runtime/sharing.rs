@@ -184,7 +184,7 @@ fn a_closure_whose_destructor_panics_does_not_stop_other_streams() {
                 .open(0, ())?,
         );
         // While this run holds the device, the stream is queued and dropped, so its last holder is the
-        // pump. If the pump lets go first, the panic fails this run instead.
+        // worker. If the worker lets go first, the panic fails this run instead.
         let abandon = |()| doomed.take().unwrap().send(1).unwrap();
         let _ = client.jit(|()| hook("hold", ())).with_hook("hold", abandon).call(());
         notice.recv()?;

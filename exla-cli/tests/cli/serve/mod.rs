@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use self::client::*;
 use crate::fixtures::{identity, npz, safetensors, vector};
-use crate::harness::{Call, Folder, Running, exla};
+use crate::harness::{Folder, Invocation, Running, exla};
 
 const BUCKETS: &str = "serve 1x2.mlir 4x2.mlir 4x8.mlir --const w.safetensors --pad 1";
 
@@ -35,7 +35,7 @@ fn folder() -> Folder {
     folder
 }
 
-fn on_any_port(line: &str) -> Call {
+fn on_any_port(line: &str) -> Invocation {
     folder().exla(line).arg("--listen").arg("127.0.0.1:0")
 }
 
@@ -46,7 +46,7 @@ struct Server {
 
 impl Server {
     #[track_caller]
-    fn ready(call: Call) -> Self {
+    fn ready(call: Invocation) -> Self {
         let process = call.on_signal(SIGTERM, SIG_DFL).on_signal(SIGINT, SIG_DFL).start();
         let line = process.next_error_line();
         let address = line.strip_prefix("listening on http://").expect(&line);

@@ -26,7 +26,7 @@ pub(crate) struct Connection {
     pub kernel_threads: Threads,
     /// Set in a forked process by a run that will never end. Later ones would queue behind it.
     pub is_stuck: AtomicBool,
-    pub(super) teams: DeviceLock,
+    pub(super) multi_device_runs: DeviceLock,
     pub(super) processes: Processes,
 }
 
@@ -59,7 +59,7 @@ impl Connection {
             uses_kernels: wants_kernels && platform == client.platform && client.plugin.has_ffi(),
             kernel_threads: threads.map_or_else(Threads::all, Threads::at_most),
             is_stuck: AtomicBool::new(false),
-            teams: DeviceLock::default(),
+            multi_device_runs: DeviceLock::default(),
             processes,
             platform,
             client,

@@ -67,8 +67,8 @@ impl Device {
 
     /// What a run on several CPU devices takes before their own locks. The CPU plugins start such a
     /// run only when the one before it has ended, also if the two share no device.
-    pub(crate) fn lock_of_teams(&self) -> Option<&DeviceLock> {
-        (self.plugin_platform() == Platform::Cpu).then(|| &self.connection.teams)
+    pub(crate) fn multi_device_lock(&self) -> Option<&DeviceLock> {
+        (self.plugin_platform() == Platform::Cpu).then(|| &self.connection.multi_device_runs)
     }
 
     #[inline]

@@ -51,7 +51,7 @@ pub impl Executable {
     ) -> Result<ResultList, RunFailure> {
         // Every run takes its devices in the same order, so no two wait for each other.
         let mut guards = SmallVec::<[DeviceGuard<'_>; 1]>::new();
-        if let Some(lock) = self.lock_of_teams() {
+        if let Some(lock) = self.multi_device_lock() {
             // A stream that has reserved one of the devices may be holding it.
             self.devices().iter().try_for_each(|device| device.ensure_usable("run a program"))?;
             guards.push(lock.acquire());
@@ -159,7 +159,7 @@ pub impl Executable {
     /// All that a run must hold, in the order in which everyone takes them.
     #[inline]
     fn locks(&self) -> impl Iterator<Item = &DeviceLock> {
-        self.lock_of_teams().into_iter().chain(self.devices().iter().map(Device::lock))
+        self.multi_device_lock().into_iter().chain(self.devices().iter().map(Device::lock))
     }
 
     /// Which of its devices makes this call, if the plugin says.
@@ -184,8 +184,8 @@ pub impl Executable {
 
 impl Executable {
     #[inline]
-    fn lock_of_teams(&self) -> Option<&DeviceLock> {
-        if self.devices().len() > 1 { self.device().lock_of_teams() } else { None }
+    fn multi_device_lock(&self) -> Option<&DeviceLock> {
+        if self.devices().len() > 1 { self.device().multi_device_lock() } else { None }
     }
 
     /// A handler is told of a failed check in place of the caller, who then still gets the results.

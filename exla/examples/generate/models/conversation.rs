@@ -1,4 +1,4 @@
-//! One conversation: a resident loop that makes a token for each step, with the attention cache as
+//! One conversation: a stream that makes a token for each step, with the attention cache as
 //! its accumulator. A prompt runs into that cache through `update`. The same step serves many
 //! conversations at once in a pool.
 

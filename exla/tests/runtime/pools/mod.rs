@@ -1,9 +1,9 @@
 //! Pools: their streams give what lone ones do, whatever the others do.
 
 mod failures;
+mod joining;
 mod memory;
 mod model;
-mod seats;
 mod steps;
 
 use exla::prelude::*;

@@ -12,19 +12,17 @@ use exla_core::internal::{
 use exla_core::{Buffer, Delivery, Device, Error, Program, Result, Tensor, Typespec};
 use exla_hooks::internal::Router;
 
-use crate::ring::{Drain, Feeder, Leftovers, Packet, Stepper, ring};
-use crate::schedule::Schedule;
+use crate::ring::{Consumer, Leftovers, Packet, Producer, Stepper, ring};
 use crate::step::Structures;
 use crate::{StreamOptions, StreamSignature};
 
-pub(crate) struct Port {
+pub(crate) struct Channel {
     pub device: Device,
     pub structures: Arc<Structures>,
     pub signature: Arc<StreamSignature>,
     pub router: Router<'static>,
     pub spinner: Spinner,
 
-    pub schedule: Schedule,
     /// The owner is gone, so no further step should start.
     pub halted: AtomicBool,
     /// The owner is a future, which must not wait for the loop when it is dropped.
@@ -39,7 +37,7 @@ pub(crate) struct Port {
     pub room: Signal,
 }
 
-impl Port {
+impl Channel {
     /// Also gives the three ends of the stream's queue.
     pub fn new(
         device: &Device,
@@ -47,19 +45,18 @@ impl Port {
         signature: Arc<StreamSignature>,
         router: Router<'static>,
         options: &StreamOptions,
-    ) -> Result<(Self, (Feeder, Stepper, Drain))> {
+    ) -> Result<(Self, (Producer, Stepper, Consumer))> {
         let capacity = options.capacity.unwrap_or_else(|| default_capacity(&signature));
         if !(1..=1 << 16).contains(&capacity) {
             invalid!("a stream's capacity must be from 1 to 65,536 steps, not {capacity}");
         }
         device.ensure_not_forked("open a stream")?;
-        let port = Self {
+        let channel = Self {
             device: device.clone(),
             structures,
             signature,
             router,
             spinner: options.spin.map_or_else(Spinner::default, Spinner::fixed),
-            schedule: Schedule::default(),
             halted: false.into(),
             is_detached: false.into(),
             ended: false.into(),
@@ -68,7 +65,7 @@ impl Port {
             progress: Signal::default(),
             room: Signal::default(),
         };
-        Ok((port, ring(capacity)))
+        Ok((channel, ring(capacity)))
     }
 
     #[inline]
@@ -80,7 +77,7 @@ impl Port {
     /// Whether the step under way gives no output, because that rests on a failed check or on zeros
     /// in place of an answer.
     #[inline]
-    pub fn is_spoilt(&self) -> bool {
+    pub fn is_spoiled(&self) -> bool {
         self.has_failed_check.load(SeqCst) || self.router.is_cut_off() || self.router.has_made_up()
     }
 

@@ -1,40 +1,36 @@
-//! What the streams of a pool share, and how its turns are scheduled.
+//! What the streams of a pool share, if its step is traced and so can be batched.
 //!
 //! A stream with an input puts itself on the list of those that are *ready*. The loop takes that
 //! list between two steps. So a step costs nothing for a stream that has sent nothing.
 
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicI32};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use exla_core::container::Flat;
-use exla_core::internal::{ArgumentData, ArgumentList, ArgumentParts, DeviceAccess, unblock};
+use exla_core::internal::{
+    ArgumentData, ArgumentList, ArgumentParts, DeviceAccess, Spinner, unblock,
+};
 use exla_core::{Argument, Delivery, Device, Error, Result};
 use exla_hooks::Hooks;
 use parking_lot::Mutex;
 
 use super::Member;
+use super::batch::Batch;
 use super::loops::Loops;
-use super::ride::Riders;
 use super::source::{PoolSource, StepSignature};
 use super::stores::Stores;
 use crate::PoolOptions;
 use crate::checks::place;
-use crate::device_streams::{DeviceStreams, Queued, Runner, Start, release};
-use crate::schedule::Schedule;
+use crate::driver::{CallerMayStep, Driver, IDLE_LIMIT, Policy, release};
 use crate::step::Structures;
 
-/// After a deferred turn that nobody took, callers must block this often before the next is deferred.
-const DISTRUST: i32 = 16;
-
-pub(crate) struct Batcher {
+pub(crate) struct BatchedPool {
     pub(super) source: Arc<dyn PoolSource>,
     pub(super) signature: StepSignature,
     pub(super) structures: Arc<Structures>,
     pub(super) slots: usize,
-    pub(super) time_slice: Duration,
-    pub(super) device_streams: Arc<DeviceStreams>,
+    pub driver: Driver,
     pub(super) constants: ArgumentList,
     pub(super) stores: Stores,
     loops: Mutex<Arc<Loops>>,
@@ -46,19 +42,15 @@ pub(crate) struct Batcher {
     ready: Mutex<Vec<Arc<Member>>>,
     /// Lets the loop spin without the mutex.
     has_ready: AtomicBool,
-    pub(super) riders: Mutex<Riders>,
-    schedule: Schedule,
-    /// Above 0, whoever sends is expected to block for an output soon. The turn is then deferred
-    /// until that, so all that one thread sends in a row shares a step.
-    trust: AtomicI32,
+    pub(super) batch: Mutex<Batch>,
     is_closed: AtomicBool,
 }
 
 /// The pool's place among the streams of its device. It ends with the last of the pool's clones and
-/// streams, while an idle loop may still hold the batcher.
-pub(super) struct Admission(Arc<Batcher>);
+/// streams, while an idle loop may still hold the batched.
+pub(super) struct Admission(Arc<BatchedPool>);
 
-impl Batcher {
+impl BatchedPool {
     pub(super) fn new(
         source: Arc<dyn PoolSource>,
         structures: Arc<Structures>,
@@ -85,13 +77,18 @@ impl Batcher {
         let stores = Stores::new(&*source, options.slots)?;
         let loops = Loops::compile(&*source, options.slots, hooks)?;
 
-        Ok(Arc::new(Self {
+        let policy = Policy {
+            time_slice: options.time_slice,
+            spinner: Spinner::default(),
+            idle_limit: Some(IDLE_LIMIT),
+            caller_may_step: CallerMayStep::Always,
+        };
+        Ok(Arc::new_cyclic(|pool: &Weak<Self>| Self {
             source,
             signature,
             structures,
             slots: options.slots,
-            time_slice: options.time_slice,
-            device_streams: DeviceStreams::of(&device),
+            driver: Driver::new(pool.clone(), &device, policy),
             constants,
             stores,
             loops: Mutex::new(Arc::new(loops)),
@@ -99,9 +96,7 @@ impl Batcher {
             members: Mutex::new((0..options.slots).map(|_| Weak::new()).collect()),
             ready: Mutex::default(),
             has_ready: false.into(),
-            riders: Mutex::default(),
-            schedule: Schedule::default(),
-            trust: AtomicI32::new(0),
+            batch: Mutex::default(),
             is_closed: false.into(),
         }))
     }
@@ -132,7 +127,7 @@ impl Batcher {
         hooks.dedup();
         let pool = self.clone();
         let compile = move || {
-            // A stream joins between two turns, so none that needs the new loops rides an old one.
+            // A stream joins between two turns, so none that needs the new loops is in an old one.
             let loops = Loops::compile(&*pool.source, pool.slots, hooks)?;
             *pool.loops.lock() = Arc::new(loops);
             drop(turn);
@@ -142,7 +137,7 @@ impl Batcher {
     }
 
     /// Notes a stream whose accumulator is about to be put into its slot.
-    pub(super) fn enrol(&self, slot: usize, member: Weak<Member>) {
+    pub(super) fn register(&self, slot: usize, member: Weak<Member>) {
         self.members.lock()[slot] = member;
     }
 
@@ -156,19 +151,13 @@ impl Batcher {
         release((members, std::mem::take(&mut *self.ready.lock())));
     }
 
+    /// Notes a stream that has an input, and is not in the batch.
     #[inline]
-    pub(super) fn announce(self: &Arc<Self>, member: Arc<Member>, start: Start) {
+    pub(super) fn add_ready(&self, member: Arc<Member>) {
         let mut ready = self.ready.lock();
         ready.push(member);
         if ready.len() == 1 {
             self.has_ready.store(true, SeqCst);
-        }
-        drop(ready);
-        if self.schedule.announce_input(&self.device_streams.bell) {
-            let start = if self.expects_callers() { start } else { Start::Now };
-            self.device_streams.submit(Queued::Pool(self.clone()), start);
-        } else if start == Start::Now {
-            self.start_deferred_turn();
         }
     }
 
@@ -189,55 +178,11 @@ impl Batcher {
     pub(super) fn is_closed(&self) -> bool {
         self.is_closed.load(SeqCst)
     }
-
-    #[inline]
-    pub(super) fn expects_callers(&self) -> bool {
-        self.trust.load(Relaxed) > 0
-    }
-
-    pub fn take_deferred_turn(self: &Arc<Self>) -> bool {
-        if !self.expects_callers() {
-            self.trust.fetch_add(1, Relaxed);
-        }
-        self.run_deferred_turn()
-    }
-
-    /// Lets the streams step whose senders have not blocked yet.
-    pub(super) fn run_deferred_turn(self: &Arc<Self>) -> bool {
-        let is_ours = self.device_streams.claim(Arc::as_ptr(self).cast()).is_some();
-        if is_ours {
-            self.run_turn(Runner::Caller);
-        }
-        is_ours
-    }
-
-    pub fn start_deferred_turn(self: &Arc<Self>) {
-        if self.expects_callers() {
-            self.trust.store(0, Relaxed);
-        }
-        if let Some(turn) = self.device_streams.claim(Arc::as_ptr(self).cast()) {
-            self.device_streams.submit(turn, Start::Now);
-        }
-    }
-
-    pub fn note_forgotten_turn(&self) {
-        self.trust.store(1 - DISTRUST, Relaxed);
-    }
-
-    /// The pool is scheduled, and nobody else has its turn.
-    pub fn run_turn(self: &Arc<Self>, runner: Runner) {
-        self.ride(runner);
-        // Asked while the turn is ours: the next one may hold that mutex for long.
-        let has_waiting = self.riders.lock().has_waiting();
-        if self.schedule.end_turn(|| has_waiting || self.has_ready()) {
-            self.device_streams.submit(Queued::Pool(self.clone()), Start::Now);
-        }
-    }
 }
 
 impl Admission {
-    pub fn of(pool: &Arc<Batcher>) -> Result<Self> {
-        pool.device_streams.admit(pool.device(), false)?;
+    pub fn of(pool: &Arc<BatchedPool>) -> Result<Self> {
+        pool.driver.scheduler.admit(pool.device(), false)?;
         Ok(Self(pool.clone()))
     }
 }
@@ -246,7 +191,7 @@ impl Drop for Admission {
     fn drop(&mut self) {
         let pool = &self.0;
         pool.is_closed.store(true, SeqCst);
-        pool.device_streams.bell.notify();
-        pool.device_streams.dismiss(pool.device());
+        pool.driver.scheduler.wakeup.notify();
+        pool.driver.scheduler.dismiss(pool.device());
     }
 }

@@ -6,23 +6,23 @@ use exla_core::{Error, Result};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::batcher::Admission;
+use super::batched::Admission;
 
-pub(crate) struct Seats {
+pub(crate) struct FreeSlots {
     /// A permit stands for an entry of `free`.
     permits: Semaphore,
     free: Mutex<Vec<usize>>,
-    /// Here, because the pool's clones and its streams all hold the seats, and no loop does.
+    /// Here, because the pool's clones and its streams all hold the free_slots, and no loop does.
     _admission: Option<Admission>,
 }
 
 /// The right to one slot, until it is dropped.
-pub(crate) struct Seat {
+pub(crate) struct SlotLease {
     pub slot: usize,
-    seats: Arc<Seats>,
+    free_slots: Arc<FreeSlots>,
 }
 
-impl Seats {
+impl FreeSlots {
     pub(super) fn new(count: usize, admission: Option<Admission>) -> Arc<Self> {
         Arc::new(Self {
             permits: Semaphore::new(count),
@@ -36,26 +36,26 @@ impl Seats {
     }
 
     /// It never gets ahead of those who wait.
-    pub fn try_take(self: &Arc<Self>) -> Result<Seat> {
+    pub fn try_take(self: &Arc<Self>) -> Result<SlotLease> {
         let permit = self.permits.try_acquire();
         permit.map_err(|_| Error::Full("every slot of the pool is taken"))?.forget();
-        Ok(self.seat_for_permit())
+        Ok(self.lease_for_permit())
     }
 
-    pub async fn take(self: &Arc<Self>) -> Seat {
+    pub async fn take(self: &Arc<Self>) -> SlotLease {
         self.permits.acquire().await.expect("the semaphore is never closed").forget();
-        self.seat_for_permit()
+        self.lease_for_permit()
     }
 
-    fn seat_for_permit(self: &Arc<Self>) -> Seat {
+    fn lease_for_permit(self: &Arc<Self>) -> SlotLease {
         let slot = self.free.lock().pop().expect("there is a slot for each permit");
-        Seat { slot, seats: self.clone() }
+        SlotLease { slot, free_slots: self.clone() }
     }
 }
 
-impl Drop for Seat {
+impl Drop for SlotLease {
     fn drop(&mut self) {
-        self.seats.free.lock().push(self.slot);
-        self.seats.permits.add_permits(1);
+        self.free_slots.free.lock().push(self.slot);
+        self.free_slots.permits.add_permits(1);
     }
 }
