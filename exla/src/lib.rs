@@ -103,10 +103,9 @@ pub mod prelude {
 #[doc = include_str!("../../docs/pools.md")]
 #[doc = include_str!("../../docs/hooks.md")]
 #[doc = include_str!("../../docs/kernels.md")]
-#[doc = include_str!("../../docs/faults.md")]
+#[doc = include_str!("../../docs/plugins.md")]
 #[doc = include_str!("../../docs/language-models.md")]
 #[doc = include_str!("../../docs/devices.md")]
-#[doc = include_str!("../../docs/processes.md")]
 #[doc = include_str!("../../docs/executables.md")]
 #[doc = include_str!("../../docs/server.md")]
 mod manual {}
@@ -115,7 +114,7 @@ mod manual {}
 #[doc = include_str!("../../docs/serving.md")]
 mod manual_of_serving {}
 
-/// Programs that were written against a release must keep working.
-#[cfg(all(doctest, feature = "store"))]
-#[doc = include_str!("../tests/fixtures/manual-297def9.md")]
-mod released_manuals {}
+/// Programs that were written against the last release must keep working.
+#[cfg(all(doctest, feature = "store", feature = "http"))]
+#[doc = include_str!("../tests/fixtures/released-manual.md")]
+mod released_manual {}

@@ -14,7 +14,7 @@ import torch
 from transformers import AutoModel, AutoTokenizer
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs/pytorch.md").read_text()
+PAGE = (ROOT / "docs/exporting.md").read_text()
 # The installation, which `cargo xtask python` has done, and then the way to a client.
 INSTALL, STEPS = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)[:2]
 
