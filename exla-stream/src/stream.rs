@@ -17,7 +17,7 @@ use crate::owner::Opened;
 /// inputs that have not started, waits for the step under way and frees the device. A
 /// [pool](crate::Pool)'s stream waits for its own callbacks only.
 ///
-/// If a hook fails, that step still ends and its output is delivered. Every later call returns
+/// If a hook fails, that step still ends and its output is delivered. The loop then stops, and every later call returns
 /// [`Error::StreamFailed`], from which [`Error::accumulator`] recovers the state.
 pub struct Stream<O = Vec<Tensor>, A = Vec<Buffer>>(Box<Halves<O, A>>);
 
@@ -72,11 +72,12 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Stream<O, A> {
         let ends_exchange = self.pending() == 1;
         let Halves { sender, receiver } = &mut *self.0;
         let owner = &sender.half.stream;
-        if !receiver.consumer.has_output() && owner.driver().run_turn_left_to_caller() {
+        let must_wait = !receiver.consumer.has_output() && owner.check_alive().is_ok();
+        if must_wait && owner.driver().run_turn_left_to_caller() {
             return receiver.recv();
         }
         let output = receiver.recv()?;
-        if ends_exchange && owner.driver().note_exchange(receiver.first_wakeup) {
+        if ends_exchange && owner.driver().end_exchange(receiver.first_wakeup) {
             // It has learned not to spin, which would spoil the worker's next chance.
             receiver.half.spinner = owner.spinner.clone();
         }

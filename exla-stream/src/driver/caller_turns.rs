@@ -1,9 +1,12 @@
 //! The one rule for who runs a step.
 //!
-//! An *exchange* is a send with no other step under way, and the blocking `recv` of its output.
-//! The worker makes the steps, until it has been a loss in [`LOSSES`] exchanges in a row. The next
-//! [`GRANTED_TURNS`] turns are then left to the caller's `recv`, and after those the worker gets
-//! another chance. If the caller does anything else than wait, the worker has them back at once.
+//! An *exchange* is a send to a stream that has no other step under way, and the blocking `recv` of
+//! its output. The worker makes the steps, and each exchange in which the caller would have done
+//! better counts as a [`Loss`]. After [`LOSSES`] of those with no win between them, the next
+//! [`GRANTED_TURNS`] turns are left to the caller's `recv`, and then the count starts again.
+//!
+//! A call that wants a step and will not run it revokes the grant. So does the
+//! [watcher](super::watcher), if the caller does not come.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,27 +19,28 @@ const GRANTED_TURNS: u32 = 8192;
 /// Beside a step that takes longer, waking a thread costs next to nothing.
 const LIGHT_EXCHANGE: Duration = Duration::from_micros(200);
 
-/// When the worker counts as a loss.
+/// Which exchanges count as a loss of the worker.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum CallerMayStep {
+pub(crate) enum Loss {
     /// For a loop that was asked to wait on its device, or that is costly to launch.
     Never,
     /// If a thread had to be woken for a light step, which takes longer than launching the loop.
     /// That happens on one core, beside a busy process, among other streams, and after a pause.
-    IfWakingCostsMore,
-    /// For a pool. The worker starts at the first input, where a caller's turn has all that it has sent.
+    WakeupForLightStep,
+    /// For a pool. The worker starts a step at the first input, so it splits a batch that one
+    /// thread is still sending.
     Always,
 }
 
 /// The counts are only advice, so threads that share a pool may lose one another's updates.
 pub(super) struct CallerTurns {
-    when: CallerMayStep,
+    when: Loss,
     losses: AtomicU32,
     turns_left: AtomicU32,
 }
 
 impl CallerTurns {
-    pub fn new(when: CallerMayStep) -> Self {
+    pub fn new(when: Loss) -> Self {
         Self { when, losses: 0.into(), turns_left: 0.into() }
     }
 
@@ -62,13 +66,13 @@ impl CallerTurns {
     pub fn note_exchange(&self, since_wakeup: Option<Duration>) -> bool {
         match (self.when, since_wakeup) {
             _ if self.are_granted() => return false,
-            (CallerMayStep::Never, _) => return false,
-            (CallerMayStep::IfWakingCostsMore, None) => {
+            (Loss::Never, _) => return false,
+            (Loss::WakeupForLightStep, None) => {
                 clear(&self.losses);
                 return false;
             }
             // That is a heavy step or a thread that was held up, and says nothing either way.
-            (CallerMayStep::IfWakingCostsMore, Some(time)) if time > LIGHT_EXCHANGE => {
+            (Loss::WakeupForLightStep, Some(time)) if time > LIGHT_EXCHANGE => {
                 return false;
             }
             _ => {}
@@ -101,7 +105,7 @@ mod tests {
     use super::*;
 
     /// Of some exchanges that the worker would make like these, the share that the caller makes.
-    fn share_of_caller(when: CallerMayStep, since_wakeup: &[Option<u64>]) -> f64 {
+    fn share_of_caller(when: Loss, since_wakeup: &[Option<u64>]) -> f64 {
         const EXCHANGES: usize = 100_000;
         let turns = CallerTurns::new(when);
         let mut own = 0;
@@ -117,7 +121,7 @@ mod tests {
 
     #[test]
     fn a_lone_streams_caller_steps_only_where_light_steps_keep_needing_a_wakeup() {
-        let share = |exchanges| share_of_caller(CallerMayStep::IfWakingCostsMore, exchanges);
+        let share = |exchanges| share_of_caller(Loss::WakeupForLightStep, exchanges);
         assert_eq!(share(&[None]), 0.0);
         assert_eq!(share(&[Some(8), Some(8), None]), 0.0);
         assert_eq!(share(&[Some(10_000)]), 0.0);
@@ -126,7 +130,7 @@ mod tests {
 
     #[test]
     fn a_pools_caller_steps_whatever_the_steps_are_like() {
-        assert!(share_of_caller(CallerMayStep::Always, &[None, Some(10_000)]) > 0.99);
-        assert_eq!(share_of_caller(CallerMayStep::Never, &[Some(8)]), 0.0);
+        assert!(share_of_caller(Loss::Always, &[None, Some(10_000)]) > 0.99);
+        assert_eq!(share_of_caller(Loss::Never, &[Some(8)]), 0.0);
     }
 }

@@ -26,11 +26,11 @@ use crossbeam::atomic::AtomicCell;
 use exla_core::internal::{Signal, Spinner, current_core, leave_core};
 use exla_core::{Device, Error};
 
-pub(crate) use self::caller_turns::CallerMayStep;
 use self::caller_turns::CallerTurns;
+pub(crate) use self::caller_turns::Loss;
 pub(crate) use self::schedule::Schedule;
-use self::scheduler::Queued;
-pub(crate) use self::scheduler::{Scheduler, release};
+use self::scheduler::WorkerTask;
+pub(crate) use self::scheduler::{Scheduler, drop_guarded};
 pub(crate) use self::turn::{InputWriter, Steps, Turn};
 
 /// A waiting loop may sit on a thread of the plugin's pool, which work that we cannot see may
@@ -51,8 +51,8 @@ pub(crate) trait Workload: Send + Sync {
     /// The turn is over, and the driver has decided about the next.
     fn after_turn(&self) {}
 
-    /// The system gives no thread to run a turn on.
-    fn fail_to_start(&self, cause: Error);
+    /// The system gives no thread to run a turn on. Afterwards, there is no work.
+    fn fail_to_start(&self, cause: &Error);
 }
 
 /// The thread that launches a turn, and is busy until it ends.
@@ -60,7 +60,7 @@ pub(crate) trait Workload: Send + Sync {
 pub(crate) enum TurnThread {
     /// The device's own. The loop goes on for any number of steps, and waits for inputs between them.
     Worker,
-    /// One that waits for an output. The loop takes one step.
+    /// One that waits for an output. The loop takes one step at most.
     Caller,
 }
 
@@ -72,7 +72,7 @@ pub(crate) struct Policy {
     pub spinner: Spinner,
     /// How long it sleeps before it leaves. Without a limit, it stays until it is asked to go.
     pub idle_limit: Option<Duration>,
-    pub caller_may_step: CallerMayStep,
+    pub worker_loses: Loss,
 }
 
 pub(crate) struct Driver {
@@ -97,7 +97,7 @@ impl Driver {
         Self {
             scheduler: Scheduler::of(device),
             workload,
-            caller_turns: CallerTurns::new(policy.caller_may_step),
+            caller_turns: CallerTurns::new(policy.worker_loses),
             policy,
             schedule: Schedule::default(),
             is_left_to_caller: false.into(),
@@ -161,10 +161,10 @@ impl Driver {
         }
     }
 
-    /// Takes note of an exchange whose step the worker has made, as [`CallerTurns::note_exchange`]
-    /// describes. Says whether the next turns are now the caller's.
+    /// For a `recv` that has its output, and did not run the turn: applies the rule in
+    /// [`caller_turns`]. If that grants the next turns, it waits for a lone loop to leave, and says so.
     #[inline]
-    pub fn note_exchange(&self, first_wakeup: Option<Instant>) -> bool {
+    pub fn end_exchange(&self, first_wakeup: Option<Instant>) -> bool {
         /// The loop leaves at once, unless its thread is held up by something else.
         const PATIENCE: Duration = Duration::from_millis(10);
         if !self.caller_turns.note_exchange(first_wakeup.map(|then| then.elapsed())) {
@@ -173,7 +173,7 @@ impl Driver {
         self.scheduler.wakeup.notify();
         // A quick sender would feed the loop before it had left, and so keep it for ever. A pool's
         // loop may have others to serve.
-        if self.policy.caller_may_step == CallerMayStep::IfWakingCostsMore {
+        if self.policy.worker_loses == Loss::WakeupForLightStep {
             self.turn_ended.wait(Some(Instant::now() + PATIENCE), || !self.is_scheduled());
         }
         true
@@ -185,8 +185,13 @@ impl Driver {
     }
 
     fn give_turn_to_worker(&self) {
-        if let Some(workload) = self.workload.upgrade() {
-            self.scheduler.submit(Queued::Turn(workload));
+        let Some(workload) = self.workload.upgrade() else { return };
+        if let Err(cause) = self.scheduler.submit(WorkerTask::Turn(workload.clone())) {
+            // That fails the streams which have an input. A pool may get new ones.
+            workload.fail_to_start(&cause);
+            while self.schedule.end_turn(|| workload.has_work()) {
+                workload.fail_to_start(&cause);
+            }
         }
     }
 

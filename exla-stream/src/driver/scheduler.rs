@@ -13,7 +13,7 @@ const RESERVED: &str = "a stream has reserved it";
 
 pub(crate) struct Scheduler {
     /// Runs what is queued, first come, first served.
-    worker: Arc<Worker<Queued>>,
+    worker: Arc<Worker<WorkerTask>>,
     /// Where the loop that is on the device sleeps between steps. Notify it of whatever may end
     /// that wait: an input, more work in the queue, or an owner who wants it to stop.
     pub wakeup: Arc<Signal>,
@@ -23,7 +23,7 @@ pub(crate) struct Scheduler {
 }
 
 /// What waits for the worker.
-pub(super) enum Queued {
+pub(super) enum WorkerTask {
     Turn(Arc<dyn Workload>),
     /// Work that may block, for a caller that must not.
     Job(Box<dyn FnOnce() + Send>),
@@ -45,12 +45,11 @@ impl Scheduler {
         self.worker.has_waiting()
     }
 
-    pub(super) fn submit(&self, work: Queued) {
-        let Err(refused) = self.worker.push(work) else { return self.wakeup.notify() };
-        // Whoever waits for a job hears that it was dropped.
-        if let Queued::Turn(workload) = refused.value {
-            workload.fail_to_start(refused.error);
-        }
+    /// Fails if the system gives no thread.
+    pub(super) fn submit(&self, task: WorkerTask) -> Result<()> {
+        self.worker.push(task)?;
+        self.wakeup.notify();
+        Ok(())
     }
 
     /// Does some work on the worker's thread, between two turns. It goes on if the future is dropped.
@@ -59,7 +58,7 @@ impl Scheduler {
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (reply, answer) = oneshot::channel();
-        self.submit(Queued::Job(Box::new(move || drop(reply.send(work())))));
+        self.submit(WorkerTask::Job(Box::new(move || drop_guarded(reply.send(work())))))?;
         let died = |_| {
             Err(Error::Invalid("the thread of the device's streams could not do its work".into()))
         };
@@ -102,23 +101,23 @@ impl Scheduler {
     }
 }
 
-impl Task for Queued {
+impl Task for WorkerTask {
     const THREAD: &'static str = "exla-stream";
 
     fn run(self) {
         match self {
             Self::Turn(workload) => {
                 workload.driver().run_turn(&*workload, TurnThread::Worker);
-                release(workload);
+                drop_guarded(workload);
             }
             Self::Job(work) => work(),
         }
     }
 }
 
-/// Drops what may be the last hold on a stream's closures. Their destructors must neither block
-/// this thread nor unwind through it.
-pub(crate) fn release<T>(holder: T) {
+/// Drops what may be the last hold on a stream's closures. Their destructors can neither wait for a
+/// device or a stream, nor unwind through this thread.
+pub(crate) fn drop_guarded<T>(holder: T) {
     let drop_it = move || {
         drop(holder);
         Ok(())

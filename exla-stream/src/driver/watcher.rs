@@ -9,7 +9,7 @@ use std::time::Duration;
 use exla_core::internal::{Task, Worker};
 use parking_lot::Mutex;
 
-use super::{Driver, Workload, release};
+use super::{Driver, Workload, drop_guarded};
 
 /// A turn that nobody takes starts after one or two of these.
 const INTERVAL: Duration = Duration::from_micros(500);
@@ -78,7 +78,7 @@ impl Task for Watch {
     }
 }
 
-/// If a driver has left no new turn since the last look, any that it has is forgotten.
+/// If a driver has left no new turn since the last look, one that is still there goes to the worker.
 fn keeps_leaving_turns(workload: &Weak<dyn Workload>, last_count: &mut Option<u32>) -> bool {
     let Some(workload) = workload.upgrade() else { return false };
     let count = Some(workload.driver().caller_turns.turns_left());
@@ -86,6 +86,6 @@ fn keeps_leaving_turns(workload: &Weak<dyn Workload>, last_count: &mut Option<u3
     if !has_changed {
         workload.driver().stop_watching();
     }
-    release(workload);
+    drop_guarded(workload);
     has_changed
 }

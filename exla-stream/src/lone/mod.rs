@@ -18,12 +18,10 @@ use exla_hooks::internal::{HooksInternals, OnFailure, Router};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use self::steps::Queue;
+use self::steps::LoopState;
 use crate::channel::Channel;
 use crate::checks::{place_accumulator, place_constants, split_parameters};
-use crate::driver::{
-    CallerMayStep, Driver, IDLE_LIMIT, Policy, Scheduler, Turn, TurnThread, Workload,
-};
+use crate::driver::{Driver, IDLE_LIMIT, Loss, Policy, Scheduler, Turn, TurnThread, Workload};
 use crate::owner::{Opened, Owner, StreamKind};
 use crate::sites::CompiledLoop;
 use crate::step::Structures;
@@ -37,7 +35,7 @@ pub(crate) struct LoneStream {
     /// The accumulator and then the constants. What the loop uses of them is on the device. Empty
     /// once they are lost.
     pub arguments: CachePadded<Mutex<ArgumentList>>,
-    queue: CachePadded<Mutex<Queue>>,
+    queue: CachePadded<Mutex<LoopState>>,
 
     /// The loop is on the device.
     is_running: AtomicBool,
@@ -77,7 +75,7 @@ impl LoneStream {
         let policy = policy(&executable, &options, channel.spinner.clone());
         let stream = Arc::new_cyclic(|stream: &Weak<Self>| Self {
             driver: Driver::new(stream.clone(), &device, policy),
-            queue: Mutex::new(Queue::new(stepper, &channel, &executable)).into(),
+            queue: Mutex::new(LoopState::new(stepper, &channel, &executable)).into(),
             arguments: Mutex::new(arguments).into(),
             channel,
             compiled: CompiledLoop::new(executable),
@@ -189,8 +187,8 @@ impl Workload for LoneStream {
         self.channel.progress.notify();
     }
 
-    fn fail_to_start(&self, cause: Error) {
-        self.fail(cause, true);
+    fn fail_to_start(&self, cause: &Error) {
+        self.fail(cause.clone(), true);
     }
 }
 
@@ -209,10 +207,10 @@ fn policy(executable: &Executable, options: &StreamOptions, spinner: Spinner) ->
         spinner,
         // The CPU's devices share the plugin's threads, so no reservation keeps one of those.
         idle_limit: if options.reserve && !is_on_cpu { None } else { Some(IDLE_LIMIT) },
-        caller_may_step: if is_cheap_to_launch && !is_asked_to_stay {
-            CallerMayStep::IfWakingCostsMore
+        worker_loses: if is_cheap_to_launch && !is_asked_to_stay {
+            Loss::WakeupForLightStep
         } else {
-            CallerMayStep::Never
+            Loss::Never
         },
     }
 }

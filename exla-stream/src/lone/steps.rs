@@ -13,7 +13,7 @@ use crate::outbox::Outbox;
 use crate::ring::{Leftovers, Packet, Stepper, release_large};
 
 /// The loop's end of the stream's queue.
-pub(super) struct Queue {
+pub(super) struct LoopState {
     stepper: Stepper,
     outbox: Outbox,
     /// What each replica gives after a step.
@@ -24,7 +24,7 @@ pub(super) struct Queue {
     is_in_step: bool,
 }
 
-impl Queue {
+impl LoopState {
     pub fn new(stepper: Stepper, channel: &Channel, executable: &Executable) -> Self {
         let handed_over = channel.signature.handed_over(executable.program(), &[]);
         let outbox = || Outbox::new(handed_over.len());
@@ -92,7 +92,7 @@ impl Steps for LoneStream {
         if self.executable().devices().len() > 1 {
             return self.stage_outputs(device, frame);
         }
-        let Queue { stepper, outbox, handed_over, .. } = &mut *self.queue.lock();
+        let LoopState { stepper, outbox, handed_over, .. } = &mut *self.queue.lock();
         let (_, output) = current(stepper);
         outbox.receive(output, self.channel.device.copier(), frame, handed_over)?;
         self.note_status(output);
@@ -101,7 +101,7 @@ impl Steps for LoneStream {
 
     #[inline]
     fn end_step(&self) {
-        let Queue { stepper, of_replicas, is_in_step, .. } = &mut *self.queue.lock();
+        let LoopState { stepper, of_replicas, is_in_step, .. } = &mut *self.queue.lock();
         if !of_replicas.is_empty() {
             let (input, output) = current(stepper);
             release_large(input);

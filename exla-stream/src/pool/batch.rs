@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use exla_core::internal::Storage;
 
 use super::{BatchedPool, Member};
-use crate::driver::release;
+use crate::driver::drop_guarded;
 use crate::ring::Stepper;
 
 /// It lasts from one turn to the next.
@@ -35,7 +35,7 @@ impl Batch {
             }
             !stays
         };
-        self.active.extract_if(earlier.., has_no_input).for_each(release);
+        self.active.extract_if(earlier.., has_no_input).for_each(drop_guarded);
 
         let cannot_step = |member: &mut Arc<Member>| {
             let channel = &member.channel;
@@ -45,7 +45,7 @@ impl Batch {
         };
         for member in self.active.extract_if(.., cannot_step) {
             match member.channel.halted.load(SeqCst) || member.channel.failure.get().is_some() {
-                true => release(member),
+                true => drop_guarded(member),
                 false => self.failing.push(member),
             }
         }
@@ -65,14 +65,14 @@ impl Batch {
         };
         for member in self.active.extract_if(.., leaves) {
             if let Some(last_hold) = Arc::into_inner(member) {
-                release(last_hold);
+                drop_guarded(last_hold);
             }
         }
     }
 }
 
 impl Member {
-    /// Unschedules it if it has no input. One that has failed stays, so that its owner waits to be told.
+    /// Takes it off its own schedule if it has no input. One that has failed stays, so that its owner waits to be told.
     fn stays_active(&self, stepper: &Stepper) -> bool {
         self.channel.router.failure().is_some() || self.schedule.end_turn(|| stepper.has_input())
     }

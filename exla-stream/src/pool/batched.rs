@@ -22,7 +22,7 @@ use super::source::{PoolSource, StepSignature};
 use super::stores::Stores;
 use crate::PoolOptions;
 use crate::checks::place;
-use crate::driver::{CallerMayStep, Driver, IDLE_LIMIT, Policy, release};
+use crate::driver::{Driver, IDLE_LIMIT, Loss, Policy, drop_guarded};
 use crate::step::Structures;
 
 pub(crate) struct BatchedPool {
@@ -47,7 +47,7 @@ pub(crate) struct BatchedPool {
 }
 
 /// The pool's place among the streams of its device. It ends with the last of the pool's clones and
-/// streams, while an idle loop may still hold the batched.
+/// streams, while an idle loop may still hold what they shared.
 pub(super) struct Admission(Arc<BatchedPool>);
 
 impl BatchedPool {
@@ -81,7 +81,7 @@ impl BatchedPool {
             time_slice: options.time_slice,
             spinner: Spinner::default(),
             idle_limit: Some(IDLE_LIMIT),
-            caller_may_step: CallerMayStep::Always,
+            worker_loses: Loss::Always,
         };
         Ok(Arc::new_cyclic(|pool: &Weak<Self>| Self {
             source,
@@ -116,7 +116,7 @@ impl BatchedPool {
             return Ok(());
         }
         // Those who wait here need no thread.
-        let turn = self.compiling.clone().lock_owned().await;
+        let guard = self.compiling.clone().lock_owned().await;
         let old = self.loops();
         if old.have_hooks_for(callbacks) {
             return Ok(());
@@ -130,7 +130,7 @@ impl BatchedPool {
             // A stream joins between two turns, so none that needs the new loops is in an old one.
             let loops = Loops::compile(&*pool.source, pool.slots, hooks)?;
             *pool.loops.lock() = Arc::new(loops);
-            drop(turn);
+            drop(guard);
             Ok(())
         };
         unblock(compile).await
@@ -143,12 +143,13 @@ impl BatchedPool {
 
     /// The stores are lost, or no turn can be started. New streams may still open.
     pub fn fail_all(&self, cause: &Error) {
-        let members: Vec<_> = self.members.lock().iter().filter_map(Weak::upgrade).collect();
+        let mut members: Vec<_> = self.members.lock().iter().filter_map(Weak::upgrade).collect();
+        // Those hold this pool, so it would never be freed.
+        self.take_ready(&mut members);
         for member in &members {
             member.fail(cause.clone(), None);
         }
-        // They hold this pool, so it would never be freed.
-        release((members, std::mem::take(&mut *self.ready.lock())));
+        drop_guarded(members);
     }
 
     /// Notes a stream that has an input, and is not in the batch.

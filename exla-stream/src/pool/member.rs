@@ -101,7 +101,7 @@ impl Member {
         Ok(self.channel.nested(self.pool.driver.scheduler.run_job(take).await?))
     }
 
-    /// No callback of the stream runs after this, and the loop passes it over.
+    /// No inline callback of the stream runs after this, and the loop passes it over.
     pub fn halt(&self) {
         self.channel.halted.store(true, SeqCst);
         self.channel.router.cut_off();

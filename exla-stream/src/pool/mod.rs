@@ -56,11 +56,11 @@ struct Shared {
 
 enum Kind {
     Batched(Arc<BatchedPool>),
-    InTurns(Box<InTurns>),
+    Unbatched(Box<Unbatched>),
 }
 
 /// An exported step, whose streams each have their own loop.
-struct InTurns {
+struct Unbatched {
     executable: Executable,
     structures: Arc<Structures>,
     constants: Flat<Argument>,
@@ -86,12 +86,12 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Pool<O, A> {
                 let (_, parameters) = split_parameters(&executable);
                 let placed = place(executable.device(), "constant", parameters, None, constants)?;
                 let constants = Flat::new(placed, Default::default());
-                Kind::InTurns(Box::new(InTurns { executable, structures, constants }))
+                Kind::Unbatched(Box::new(Unbatched { executable, structures, constants }))
             }
         };
         let admission = match &kind {
             Kind::Batched(batched) => Some(Admission::of(batched)?),
-            Kind::InTurns(_) => None,
+            Kind::Unbatched(_) => None,
         };
         let shared = Shared { kind, free_slots: FreeSlots::new(options.slots, admission), options };
         Ok(Self {
@@ -170,7 +170,7 @@ impl<O, A> Pool<O, A> {
     pub fn memory_plan(&self) -> Result<MemoryPlan> {
         match &self.shared.kind {
             Kind::Batched(batched) => batched.loops().memory_plan(),
-            Kind::InTurns(step) => step.executable.memory_plan(),
+            Kind::Unbatched(step) => step.executable.memory_plan(),
         }
     }
 }
@@ -182,7 +182,7 @@ pub impl<O, A> Pool<O, A> {
     fn signature(&self) -> Result<StreamSignature> {
         match &self.shared.kind {
             Kind::Batched(batched) => Ok((*batched.signature.stream).clone()),
-            Kind::InTurns(step) => StreamSignature::of_loop(step.executable.program()),
+            Kind::Unbatched(step) => StreamSignature::of_loop(step.executable.program()),
         }
     }
 
@@ -208,7 +208,7 @@ impl Kind {
             Self::Batched(batched) => {
                 (batched.device(), &batched.signature.accumulator, &batched.structures)
             }
-            Self::InTurns(step) => {
+            Self::Unbatched(step) => {
                 (step.executable.device(), split_parameters(&step.executable).0, &step.structures)
             }
         }
@@ -229,7 +229,7 @@ impl Shared {
         let brought: Hooks<'static> = self.options.hooks.clone().with_hooks(options.hooks);
         options.hooks = match &self.kind {
             Kind::Batched(batched) => batched.source.callbacks(brought)?,
-            Kind::InTurns(_) => brought,
+            Kind::Unbatched(_) => brought,
         };
         let (device, state, structures) = self.kind.accumulator();
         device.ensure_not_forked("open a stream")?;
@@ -269,7 +269,7 @@ impl Shared {
                 batched.add_hooks(&options.hooks).await?;
                 Member::open(batched, lease, accumulator, options).await
             }
-            Kind::InTurns(step) => {
+            Kind::Unbatched(step) => {
                 let executable = step.executable.clone();
                 let structures = step.structures.clone();
                 let constants = step.constants.clone();

@@ -12,7 +12,7 @@ pub(crate) struct FreeSlots {
     /// A permit stands for an entry of `free`.
     permits: Semaphore,
     free: Mutex<Vec<usize>>,
-    /// Here, because the pool's clones and its streams all hold the free_slots, and no loop does.
+    /// Here, because the pool's clones and its streams all hold this, and no loop does.
     _admission: Option<Admission>,
 }
 

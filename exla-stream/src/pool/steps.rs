@@ -14,7 +14,7 @@ use super::batch::Batch;
 use super::loops::{Loops, MappedLoop};
 use super::stores::HostCalls;
 use super::{BatchedPool, Member};
-use crate::driver::{Driver, InputWriter, Steps, Turn, TurnThread, Workload, release};
+use crate::driver::{Driver, InputWriter, Steps, Turn, TurnThread, Workload, drop_guarded};
 use crate::ring::release_large;
 
 /// The steps of one turn.
@@ -53,12 +53,14 @@ impl Workload for BatchedPool {
                 if router.is_cut_off() { None } else { self.stores.take(member.slot).ok() };
             let cause = router.failure().cloned().expect("that is why it is failing");
             member.fail(cause, accumulator.map(|leaves| member.channel.nested(leaves)));
-            release(member);
+            drop_guarded(member);
         }
     }
 
-    fn fail_to_start(&self, cause: Error) {
-        self.fail_all(&cause);
+    fn fail_to_start(&self, cause: &Error) {
+        self.fail_all(cause);
+        let active = std::mem::take(&mut self.batch.lock().active);
+        drop_guarded(active);
     }
 }
 

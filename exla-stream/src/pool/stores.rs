@@ -1,4 +1,4 @@
-//! The accumulators of all of a pool's streams, and its constants.
+//! The accumulators of all of a pool's streams.
 //!
 //! Only the holder of the device lock may call these methods, so the mutex is never waited for.
 

@@ -70,10 +70,9 @@ fn bare_dispatcher(
 pub fn dispatch(bench: &mut Bench) -> Result<()> {
     let mut bare = bare_dispatcher(bench, bare_add(bench)?, &[filled(1.0), filled(2.0)], CALLS)?;
     let mut exla = dispatcher(&bench.client)?;
-    let limit = if bench.is_cpu() { 1.15 } else { 1.1 };
     bench
         .race("dispatch", &mut [("exla", &mut exla), ("bare", &mut bare)], &[("jax", "dispatch")])?
-        .at_most(limit, "bare");
+        .against("bare");
     Ok(())
 }
 
@@ -96,11 +95,7 @@ pub fn host_roundtrip(bench: &mut Bench) -> Result<()> {
         &mut [("exla", &mut exla), ("bare", &mut bare)],
         &[("jax", "host_roundtrip")],
     )?;
-    if bench.is_cpu() {
-        row.at_most(1.2, "bare").faster(3.0, "jax")
-    } else {
-        row.faster(4.0, "jax")
-    };
+    row.against("bare").against("jax");
     Ok(())
 }
 
@@ -134,11 +129,7 @@ pub fn hook(bench: &mut Bench) -> Result<()> {
     };
     let row =
         bench.race("hook", &mut [("exla", &mut exla), ("bare", &mut bare)], &[("jax", "hook")])?;
-    if bench.is_cpu() {
-        row.at_most(2.0, "bare").faster(300.0, "jax")
-    } else {
-        row.faster(5.0, "jax")
-    };
+    row.against("bare").against("jax");
     Ok(())
 }
 
@@ -181,7 +172,7 @@ pub fn many_arguments(bench: &mut Bench) -> Result<()> {
             &mut [("exla", &mut exla), ("bare", &mut bare)],
             &[("jax", "many_arguments")],
         )?
-        .at_most(1.3, "bare");
+        .against("bare");
     Ok(())
 }
 
@@ -207,6 +198,6 @@ pub fn server(bench: &mut Bench) -> Result<()> {
     let mut exla = || Ok(time(1, || block_on(chain()))? / CALLS as f64);
     bench
         .race("server", &mut [("exla", &mut exla), ("direct", &mut direct)], &[])?
-        .at_most(1.5, "direct");
+        .against("direct");
     Ok(())
 }

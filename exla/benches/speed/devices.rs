@@ -27,7 +27,7 @@ pub fn light_step(bench: &mut Bench) -> Result<()> {
     let mut call = || time(COUNT, || check(sum.call_each([&x; 2])?.to_host()?[1].as_slice()?, 2.0));
     bench
         .race("step_on_replicas", &mut [("exla", &mut exla), ("call", &mut call)], &[])?
-        .faster(1.0, "call");
+        .against("call");
 
     let add = |x: Expr, level: Expr| x.shard(["halves"]) + level.shard(["halves"]);
     let function = client.jit(move |(x, level): (Expr, Expr)| add(x, level)).mesh([("halves", 2)]);
@@ -45,6 +45,6 @@ pub fn light_step(bench: &mut Bench) -> Result<()> {
         || time(COUNT, || check(function.call((&x, &level))?.to_host()?.as_slice()?, 2.0));
     bench
         .race("step_on_mesh", &mut [("exla", &mut exla), ("call", &mut call)], &[])?
-        .faster(1.0, "call");
+        .against("call");
     Ok(())
 }

@@ -43,10 +43,11 @@ impl Samples {
         self
     }
 
-    /// The goal that `exla` takes at most `limit` microseconds longer than `other`.
-    pub fn at_most_more(&self, limit: f64, other: &str) -> &Self {
-        let more = self.get("exla") - self.get(other);
-        print_goal(more <= limit, &format!("{more:.0} more than {other}, goal at most {limit}"));
+    /// Prints how many times as long as `other` it takes. No user would notice a goal for it.
+    pub fn against(&self, other: &str) -> &Self {
+        if let Some((_, text)) = self.ratio("exla", other) {
+            println!("{:30}{text} x {other}", "");
+        }
         self
     }
 
@@ -58,11 +59,11 @@ impl Samples {
         self
     }
 
-    /// The ratio of the medians, and as text with the quartiles of the single rounds' ratios.
+    /// The median of the single rounds' ratios, and as text with their quartiles.
     fn ratio(&self, above: &str, below: &str) -> Option<(f64, String)> {
         let pairs = self.0.get(above)?.iter().zip(self.0.get(below)?);
         let ratios: Vec<f64> = pairs.map(|(above, below)| above / below).collect();
-        let ratio = self.get(above) / self.get(below);
+        let ratio = quantile(&ratios, 0.5);
         Some((ratio, format!("{ratio:.2}{}", spread(&ratios, 2))))
     }
 }

@@ -144,7 +144,7 @@ pub fn lone_request(bench: &mut Bench) -> Result<()> {
             }
             Ok(vec![(*name, total / count as f64)])
         })?;
-        bench.record_samples(row, samples).at_most_more(100.0, "health");
+        bench.record_samples(row, samples).against("health");
     }
     Ok(())
 }

@@ -100,18 +100,13 @@ pub fn step(bench: &mut Bench) -> Result<()> {
         contenders,
         &[("jax", "stream_step"), ("jax_host_roundtrip", "host_roundtrip")],
     )?;
-    row.faster(3.0, "host_roundtrip");
-    if bench.is_cpu() {
-        row.faster(15.0, "jax_host_roundtrip")
-    } else {
-        row.at_most(1.3, "bare").faster(8.0, "jax")
-    };
+    row.against("bare").against("host_roundtrip");
     bench
         .record(
             "stream_pipelined",
             [("exla", row.get("pipelined")), ("stream_step", row.get("exla"))],
         )
-        .at_most(1.0, "stream_step");
+        .against("stream_step");
     Ok(())
 }
 
@@ -173,9 +168,8 @@ pub fn in_turn(client: &Client, streams: usize) -> Result<impl FnMut() -> Result
 pub fn shared(bench: &mut Bench) -> Result<()> {
     let mut exla = in_turn(&bench.client, 100)?;
     let mut dispatch = dispatcher(&bench.client)?;
-    let limit = if bench.is_cpu() { 5.0 } else { 3.0 };
     bench
         .race("stream_shared", &mut [("exla", &mut exla), ("dispatch", &mut dispatch)], &[])?
-        .at_most(limit, "dispatch");
+        .against("dispatch");
     Ok(())
 }

@@ -70,7 +70,9 @@ pub fn each_driver(body: impl Fn(&Client) -> Outcome) {
 
 /// Like [`each_plugin`], for tests that need four devices.
 pub fn each_cpu_plugin(body: impl Fn(&Client) -> Outcome) {
-    each_plugin(|client| if client.platform() == Platform::Cpu { body(client) } else { Ok(()) });
+    each_plugin(
+        |client| if is_rehearsal() || is_plain_cpu(client) { body(client) } else { Ok(()) },
+    );
 }
 
 /// Like [`each_cpu_plugin`], for tests of what the CPU does in its own way, such as kernels.

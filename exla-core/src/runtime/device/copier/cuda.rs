@@ -4,7 +4,7 @@ use std::ptr::{null_mut, with_exposed_provenance_mut};
 
 use cudarc::driver::sys::{self, CUresult};
 
-use super::driver::{CudaStream, Driver};
+use super::driver::{CopyDriver, CudaStream};
 use crate::data::{Error, Result};
 use crate::pjrt::ffi::CallFrame;
 
@@ -34,7 +34,7 @@ impl Cuda {
     }
 }
 
-impl Driver for Cuda {
+impl CopyDriver for Cuda {
     fn stream_of(&mut self, frame: &CallFrame<'_>) -> Result<CudaStream> {
         let Some(stream) = frame.stream() else {
             return Err(Error::Invalid("the plugin gave a handler no CUDA stream".into()));

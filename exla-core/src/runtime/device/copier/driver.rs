@@ -9,7 +9,7 @@ pub(super) struct CudaStream(pub usize);
 
 /// Any thread may call these. The unsafe functions need a live stream, and memory that stays
 /// valid until the copy has run, which only [`synchronize`](Self::synchronize) promises.
-pub(super) trait Driver: Send {
+pub(super) trait CopyDriver: Send {
     /// The stream that a program runs on. This is called before anything else.
     fn stream_of(&mut self, frame: &CallFrame<'_>) -> Result<CudaStream>;
     /// Host memory that is pinned, so that the device reads and writes it directly.
@@ -35,7 +35,7 @@ pub(super) trait Driver: Send {
 /// For a CPU that rehearses a GPU's part. Its "device memory" is the host's, and each copy runs at once.
 pub(super) struct HostDriver;
 
-impl Driver for HostDriver {
+impl CopyDriver for HostDriver {
     fn stream_of(&mut self, _: &CallFrame<'_>) -> Result<CudaStream> {
         Ok(CudaStream::default())
     }

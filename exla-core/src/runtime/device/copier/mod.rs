@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use self::cuda::Cuda;
-use self::driver::{Driver, HostDriver};
+use self::driver::{CopyDriver, HostDriver};
 pub use self::staging::DriverCalls;
 use self::staging::{DeviceBytes, MOST_PINNED, Staging};
 use crate::data::{Error, Platform, Result, Storage, Tensor, TensorView, Typespec};
@@ -24,7 +24,7 @@ pub struct Copier {
 impl Copier {
     /// `actual` is the plugin's own platform.
     pub(super) fn new(platform: Platform, actual: Platform) -> Self {
-        let driver: Box<dyn Driver> = match (platform, actual) {
+        let driver: Box<dyn CopyDriver> = match (platform, actual) {
             (Platform::Cpu, _) => return Self { staging: None },
             (_, Platform::Cpu) => Box::new(HostDriver),
             _ => Box::new(Cuda::new()),

@@ -9,7 +9,7 @@ mod tests;
 
 use smallvec::SmallVec;
 
-use super::driver::{CudaStream, Driver};
+use super::driver::{CopyDriver, CudaStream};
 use crate::data::{Result, Storage};
 use crate::pjrt::ffi::CallFrame;
 
@@ -39,7 +39,7 @@ pub struct DriverCalls {
 }
 
 pub(super) struct Staging {
-    driver: Box<dyn Driver>,
+    driver: Box<dyn CopyDriver>,
     pub calls: DriverCalls,
     pinned: *mut u8,
     capacity: usize,
@@ -59,7 +59,7 @@ pub(super) struct Staging {
 unsafe impl Send for Staging {}
 
 impl Staging {
-    pub fn new(driver: Box<dyn Driver>) -> Self {
+    pub fn new(driver: Box<dyn CopyDriver>) -> Self {
         Self {
             driver,
             calls: DriverCalls::default(),

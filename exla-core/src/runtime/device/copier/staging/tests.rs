@@ -30,7 +30,7 @@ impl Latest {
     }
 }
 
-impl Driver for Latest {
+impl CopyDriver for Latest {
     fn stream_of(&mut self, _: &CallFrame<'_>) -> Result<CudaStream> {
         unreachable!("these tests have no running program")
     }
