@@ -93,7 +93,9 @@ fn gelu_of<V: Vector>(x: V) -> V {
         series = series.mul_add(t, coefficient);
     }
     let beyond = series * t * (x * x * -0.5).exp();
-    x * x.simd_lt(0.0).select(beyond, one - beyond)
+    // Minus infinity would give NaN, times 0.
+    let finite = x.simd_lt(f32::MIN).select(V::splat(x.token(), f32::MIN), x);
+    finite * x.simd_lt(0.0).select(beyond, one - beyond)
 }
 
 struct LayerNorm<'a> {

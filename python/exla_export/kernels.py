@@ -27,7 +27,7 @@ def exla_kernel_dense(x: jax.Array, weights: jax.Array, bias: jax.Array) -> jax.
 
 @jax.jit
 def exla_kernel_gelu(x: jax.Array) -> jax.Array:
-    return jax.nn.gelu(x, approximate=False)
+    return jnp.where(jnp.isneginf(x), 0, jax.nn.gelu(x, approximate=False))
 
 
 @jax.jit

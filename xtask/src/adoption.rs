@@ -56,7 +56,7 @@ pub fn check() -> Result<()> {
     eprintln!("cargo install, from the packaged crates");
     // The install below builds every archive. Verifying each alone as well would add minutes.
     run(&mut cargo(
-        "package --workspace --exclude hello --exclude xtask --exclude cuda-check --allow-dirty --no-verify",
+        "package --workspace --exclude hello --exclude xtask --exclude cuda-check --exclude conformance --allow-dirty --no-verify",
     ))?;
     let packaged = outside.join("packaged");
     let mut install =

@@ -33,8 +33,6 @@ const WHEELS: [(&str, &str, &[&str]); 3] = [
 pub fn run(only: Option<&str>, folders: &[PathBuf]) -> Result<()> {
     ensure!(cfg!(all(target_os = "linux", target_arch = "x86_64")), "this needs Linux on x86-64");
     let plugin = install()?;
-    // Some of the checks compare with the CPU.
-    exla_core::Pinned::Cpu.install(&[])?;
     // With the examples, the dependencies have the features of the tests' build, which then serves.
     let build = format!("build {FEATURES} --bin cuda-check --examples");
     let program = workspace::executable(&build, "cuda-check")?;

@@ -20,7 +20,6 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Parser;
-use exla_core::Pinned;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -31,15 +30,8 @@ enum Task {
         #[arg(long, value_name = "FILE")]
         wheel: Vec<PathBuf>,
     },
-    /// Install both CPU plugins, and run every test
-    Test {
-        /// Also start SeaweedFS (`weed`) on loopback, for the tests of S3 stores
-        #[arg(long)]
-        s3: bool,
-        /// Also run the task `mpi`
-        #[arg(long)]
-        mpi: bool,
-    },
+    /// Run every test on the pinned CPU plugin, and those that depend on the plugin on a newer one too
+    Test(test::Options),
     /// Test several processes on loopback, with the MPICH or Open MPI on the PATH. The build needs libclang
     Mpi,
     /// List exla's public API in exla/api.txt
@@ -104,12 +96,15 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Build { wheel } => {
-            eprintln!("CPU plugin: {}", Pinned::Cpu.install(&wheel)?.display());
-            workspace::run(&mut workspace::cargo(
-                "build --release --workspace --exclude xtask --exclude cuda-check",
-            ))
+            let build = "build --release --workspace --exclude xtask --exclude cuda-check --exclude conformance";
+            let mut install = std::process::Command::new(workspace::executable(build, "exla")?);
+            install.args(["plugin", "install", "cpu"]);
+            for file in wheel {
+                install.arg("--wheel").arg(file);
+            }
+            workspace::run(&mut install)
         }
-        Task::Test { s3, mpi } => test::all(s3, mpi),
+        Task::Test(options) => test::all(&options),
         Task::Mpi => test::under_mpi(),
         Task::Api { check } => api::record(check),
         Task::Bindgen { check } => bindings::generate(check),

@@ -50,7 +50,7 @@ pub fn check() -> Result<()> {
     let first = [exla.parent().context("exla has no folder")?.into(), programs.clone()];
     let rest = std::env::var_os("PATH").unwrap_or_default();
     let path = std::env::join_paths(first.into_iter().chain(std::env::split_paths(&rest)))?;
-    run(command(&programs, "pytest -p no:cacheprovider python/tests").env("PATH", path))
+    run(command(&programs, "pytest -rs -p no:cacheprovider python/tests").env("PATH", path))
 }
 
 /// One of its programs, in the workspace, with arguments that hold no spaces.

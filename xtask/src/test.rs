@@ -8,25 +8,70 @@ use anyhow::Result;
 use crate::s3::Server;
 use crate::workspace::{self, FEATURES, QUIET_PLUGINS, RELEASE, cargo, run};
 
-/// The modules whose code differs on a GPU, by test binary.
-const REHEARSED: [(&str, &str); 2] = [
-    ("runtime", "streams:: pools:: updates:: sharing:: hooks:: lazy:: replicas:: dumps::"),
-    ("ops", "layers:: sampling:: weights:: windows:: graphs::"),
-];
+/// Some modules of some test binaries, which run again in a pass of their own.
+type Pass = (&'static str, &'static [(&'static str, &'static str)]);
 
-pub fn all(with_s3: bool, with_mpi: bool) -> Result<()> {
-    workspace::cpu_plugins()?;
+/// What depends on the plugin's build: its compiler's faults, its interface to the host, its
+/// serialized code, its devices and its exit.
+const ON_THE_NEWER_PLUGIN: Pass = (
+    "newer",
+    &[
+        ("ops", "miscompiled:: graphs:: products:: reductions:: types:: control:: indexing::"),
+        (
+            "runtime",
+            "basics:: checks:: devices:: dumps:: executables:: exported:: ffi_tour:: hooks:: kernels:: lazy:: replicas:: sharing:: streams:: updates:: no_step_copies",
+        ),
+        ("processes", "exits:: forks:: travel::"),
+    ],
+);
+
+/// What differs on a GPU.
+const REHEARSED: Pass = (
+    "rehearsal",
+    &[
+        ("runtime", "streams:: pools:: updates:: sharing:: hooks:: lazy:: replicas:: dumps::"),
+        ("ops", "layers:: encoders:: sampling:: weights:: windows:: graphs::"),
+    ],
+);
+
+const ON_ALL_PLUGINS: (&str, &str) = ("EXLA_TEST_PASS", "all");
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Also run again, with a GPU's programs, loops and transfers on the CPU, the tests that those change
+    #[arg(long)]
+    rehearsal: bool,
+    /// Also start SeaweedFS (`weed`) on loopback, for the tests of S3 stores
+    #[arg(long)]
+    s3: bool,
+    /// Also run the task `mpi`
+    #[arg(long)]
+    mpi: bool,
+}
+
+pub fn all(options: &Options) -> Result<()> {
+    workspace::newer_cpu_plugin()?;
     if std::env::var_os("EXLA_OFFLINE").is_none() {
         crate::models::smollm2()?;
     }
-    let mut tests = cargo(&format!("test {FEATURES}"));
-    let server = with_s3.then(Server::start).transpose()?;
-    run(tests.envs(server.iter().flat_map(Server::variables)).envs([QUIET_PLUGINS]))?;
-    for (binary, modules) in REHEARSED {
-        let mut tests = cargo(&format!("test {FEATURES} --test {binary} -- {modules}"));
-        run(tests.envs([QUIET_PLUGINS, ("EXLA_TEST_REHEARSAL", "1")]))?;
+    let server = options.s3.then(Server::start).transpose()?;
+    run(tests("")?.envs(server.iter().flat_map(Server::variables)))?;
+    drop(server);
+    let passes = [ON_THE_NEWER_PLUGIN].into_iter().chain(options.rehearsal.then_some(REHEARSED));
+    for (pass, binaries) in passes {
+        for (binary, modules) in binaries {
+            run(tests(&format!("--test {binary} -- {modules}"))?.env("EXLA_TEST_PASS", pass))?;
+        }
     }
-    if with_mpi { under_mpi() } else { Ok(()) }
+    if options.mpi { under_mpi() } else { Ok(()) }
+}
+
+fn tests(arguments: &str) -> Result<Command> {
+    let mut tests = cargo(&format!("test {FEATURES} {arguments}"));
+    // Some tests wait for a time limit to pass, and would leave a core idle.
+    let threads = std::thread::available_parallelism()?.get() + 1;
+    tests.envs([QUIET_PLUGINS]).env("RUST_TEST_THREADS", threads.to_string());
+    Ok(tests)
 }
 
 pub fn under_mpi() -> Result<()> {
@@ -46,7 +91,7 @@ pub fn soak(minutes: f64) -> Result<()> {
     run(stress
         .args(["stress::", "--nocapture", "--test-threads=1"])
         .env("EXLA_STRESS_SECONDS", seconds)
-        .envs([QUIET_PLUGINS, ("EXLA_TEST_SEED", &seed()?)]))?;
+        .envs([QUIET_PLUGINS, ON_ALL_PLUGINS, ("EXLA_TEST_SEED", &seed()?)]))?;
     let mut servers = Command::new(binary("cli")?);
     run(servers
         .args(["serve::load::", "--nocapture"])
@@ -56,15 +101,17 @@ pub fn soak(minutes: f64) -> Result<()> {
 
 pub fn fuzz(cases: u64, minutes: u64) -> Result<()> {
     let mut graphs = Command::new(binary("ops")?);
-    run(graphs
-        .arg("graphs::")
-        .env("EXLA_FUZZ_SECONDS", (minutes * 60).to_string())
-        .envs([QUIET_PLUGINS, ("EXLA_TEST_SEED", &seed()?)]))?;
+    run(graphs.arg("graphs::").env("EXLA_FUZZ_SECONDS", (minutes * 60).to_string()).envs([
+        QUIET_PLUGINS,
+        ON_ALL_PLUGINS,
+        ("EXLA_TEST_SEED", &seed()?),
+    ]))?;
     let mut parsers = Command::new(binary("runtime")?);
-    run(parsers
-        .arg("parsers::")
-        .env("EXLA_FUZZ_CASES", cases.to_string())
-        .envs([QUIET_PLUGINS, ("EXLA_TEST_SEED", &seed()?)]))
+    run(parsers.arg("parsers::").env("EXLA_FUZZ_CASES", cases.to_string()).envs([
+        QUIET_PLUGINS,
+        ON_ALL_PLUGINS,
+        ("EXLA_TEST_SEED", &seed()?),
+    ]))
 }
 
 /// Builds in a folder of its own, because the flag changes every crate.
@@ -86,11 +133,11 @@ pub fn memcheck() -> Result<()> {
     ]);
     valgrind.args(["--show-leak-kinds=definite", "--errors-for-leak-kinds=definite"]);
     valgrind.arg(format!("--suppressions={}", suppressions.display()));
-    run(valgrind.arg(binary("runtime")?).arg("ffi_tour").envs([QUIET_PLUGINS]))
+    run(valgrind.arg(binary("runtime")?).arg("ffi_tour").envs([QUIET_PLUGINS, ON_ALL_PLUGINS]))
 }
 
 fn binary(name: &str) -> Result<PathBuf> {
-    workspace::cpu_plugins()?;
+    workspace::newer_cpu_plugin()?;
     workspace::executable(&format!("test --no-run {RELEASE} --test {name}"), name)
 }
 

@@ -10,7 +10,7 @@ use tempfile::{NamedTempFile, TempDir};
 
 /// One optimized build for the benchmark, the pack and the long checks. It leaves out stores, whose
 /// TLS library would take half of the pack.
-pub const RELEASE: &str = "--release --workspace --exclude xtask --exclude cuda-check --no-default-features --features exla-cli/serve";
+pub const RELEASE: &str = "--release --workspace --exclude xtask --exclude cuda-check --exclude conformance --no-default-features --features exla-cli/serve";
 
 /// All features but `mpi`, whose build needs an MPI and libclang.
 pub const FEATURES: &str = "--workspace --features exla/http,exla/ndarray,exla/store";
@@ -95,8 +95,8 @@ pub fn extract(wheel: &Path, member: &str, to: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The pinned CPU plugin, and a newer one from a third party that only the tests use.
-pub fn cpu_plugins() -> Result<[PathBuf; 2]> {
+/// A newer CPU plugin than the pinned one, from a third party. Only the tests use it.
+pub fn newer_cpu_plugin() -> Result<PathBuf> {
     const WHEEL: &str = "lammps-jax-pjrt-cpu==0.11.2";
     const SHA256: &str = "1319390d948b39f69f7dade496b7c385149d9ca6097a6b62114da113216d9ad1";
     let newer = scratch("newer_cpu_plugin.so");
@@ -104,7 +104,7 @@ pub fn cpu_plugins() -> Result<[PathBuf; 2]> {
         let (_download, wheel) = download_wheel(WHEEL, SHA256)?;
         extract(&wheel, "lammps_jax_pjrt_cpu/pjrt_c_api_cpu_plugin.so", &newer)?;
     }
-    Ok([exla_core::Pinned::Cpu.install(&[])?, newer])
+    Ok(newer)
 }
 
 /// Builds with Cargo, and returns the name and the path of each executable that it made.

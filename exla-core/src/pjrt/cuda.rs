@@ -46,7 +46,7 @@ pub(crate) fn check_driver() -> Result<()> {
 }
 
 /// Loads the driver and, for the CUDA 13 wheel, the libraries beside it or on the system.
-pub(super) fn load_libraries(plugin: &Path) -> Result<()> {
+pub(crate) fn load_libraries(plugin: &Path) -> Result<()> {
     let mut absent = Vec::new();
     if !open(Path::new(DRIVER)) {
         absent.push(NO_DRIVER.to_owned());

@@ -1,4 +1,8 @@
-//! Runs one test body on every plugin that this machine has, under a watchdog.
+//! Runs one test body on the plugins of this pass, under a watchdog.
+//!
+//! `EXLA_TEST_PASS` chooses the pass. Without it, tests run on the pinned CPU plugin, and on CUDA
+//! where it works. `newer` is the newer CPU plugin alone, and `all` is all three. In a `rehearsal`,
+//! the pinned CPU plugin has a GPU's programs, loops and transfers.
 
 #![allow(dead_code, reason = "each test binary uses its own part of this")]
 
@@ -26,11 +30,7 @@ pub static PLUGINS: LazyLock<Vec<Plugin>> = LazyLock::new(|| {
         Err(error) if Plugin::cuda().is_ok() => skipped("the pinned CPU plugin", error),
         Err(error) => panic!("{error}"),
     }
-    let fetched = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("../xtask/newer_cpu_plugin.so");
-    match std::env::var_os("EXLA_TEST_PLUGIN")
-        .map(PathBuf::from)
-        .or(fetched.exists().then_some(fetched))
-    {
+    match newer_plugin_path() {
         Some(path) => plugins.push(Plugin::load(path).expect("the newer CPU plugin")),
         None => skipped("the newer CPU plugin", "`cargo xtask test` fetches it"),
     }
@@ -49,9 +49,18 @@ pub fn share_the_gpu() -> impl Sized {
     GPU.read()
 }
 
-/// Runs `body` with a fresh client of each plugin.
+/// Runs `body` with a fresh client of each plugin of this pass.
 pub fn each_plugin(body: impl Fn(&Client) -> Outcome) {
     builders(is_rehearsal()).into_iter().for_each(|builder| run(builder, share_the_gpu, &body));
+}
+
+/// For tests of our own rules, which compile many programs: LLVM takes half the time without its
+/// optimizations, and XLA's passes are the same.
+pub fn quick_to_compile(client: &Client) -> Client {
+    match is_plain_cpu(client) {
+        true => client.with_xla_option("xla_backend_optimization_level", 0),
+        false => client.clone(),
+    }
 }
 
 /// Like [`each_plugin`], with no other test on the GPU meanwhile.
@@ -84,15 +93,34 @@ pub fn is_plain_cpu(client: &Client) -> bool {
     client.platform() == Platform::Cpu
 }
 
-/// In a *rehearsal*, the CPU has a GPU's programs, loops and transfers. `cargo xtask test` runs
-/// some of the tests a second time like that.
+fn pass() -> String {
+    std::env::var("EXLA_TEST_PASS").unwrap_or_default()
+}
+
 fn is_rehearsal() -> bool {
-    std::env::var_os("EXLA_TEST_REHEARSAL").is_some()
+    pass() == "rehearsal"
+}
+
+fn newer_plugin_path() -> Option<PathBuf> {
+    let fetched = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("../xtask/newer_cpu_plugin.so");
+    let given = std::env::var_os("EXLA_TEST_PLUGIN").map(PathBuf::from);
+    given.or(fetched.exists().then_some(fetched))
+}
+
+fn is_in_this_pass(plugin: &Plugin) -> bool {
+    let is_newer =
+        newer_plugin_path().is_some_and(|path| plugin.path().ends_with(path.file_name().unwrap()));
+    match pass().as_str() {
+        "" => !is_newer,
+        "newer" => is_newer,
+        "all" => true,
+        other => panic!("there is no pass {other:?}"),
+    }
 }
 
 fn builders(rehearsing: bool) -> Vec<ClientBuilder> {
     if !rehearsing {
-        return PLUGINS.iter().copied().map(Client::builder).collect();
+        return PLUGINS.iter().copied().filter(is_in_this_pass).map(Client::builder).collect();
     }
     let on_cpu = Plugin::cpu().inspect_err(|error| skipped("a rehearsal", error));
     Vec::from_iter(on_cpu.map(|plugin| pretending_cuda(Client::builder(plugin))))

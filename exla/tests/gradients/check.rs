@@ -6,7 +6,7 @@ use exla::prelude::*;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use crate::common::{Outcome, each_cpu_plugin, each_plugin};
+use crate::common::{Outcome, each_cpu_plugin, each_plugin, quick_to_compile};
 use crate::mapped;
 
 const STEP: f64 = 1e-6;
@@ -69,7 +69,9 @@ macro_rules! known {
 /// Checks the gradient by every element of every input.
 pub fn check(cases: impl IntoIterator<Item = Case>) {
     let cases = Vec::from_iter(cases);
-    each_plugin(|client| report(&cases, |case| &case.name, |case| differences(client, case, 1)));
+    each_plugin(|client| {
+        report(&cases, |case| &case.name, |case| differences(&quick_to_compile(client), case, 1))
+    });
 }
 
 /// Checks the gradient of each function's gradient.
@@ -81,7 +83,7 @@ pub fn check_second_order(cases: impl IntoIterator<Item = Case>) {
 pub fn check_replicated(cases: impl IntoIterator<Item = Case>) {
     let cases = Vec::from_iter(cases);
     each_cpu_plugin(|client| {
-        report(&cases, |case| &case.name, |case| differences(client, case, 4))
+        report(&cases, |case| &case.name, |case| differences(&quick_to_compile(client), case, 4))
     });
 }
 

@@ -7,7 +7,7 @@ use exla::prelude::*;
 use exla::{Along, Product, Shared, Tracer, bf16, vmap, vmap_to};
 
 use crate::cases::close;
-use crate::common::{assert_error, each_plugin};
+use crate::common::{assert_error, each_plugin, quick_to_compile};
 
 const ROWS: usize = 3;
 
@@ -17,6 +17,7 @@ type OfRow = fn(Expr, Expr, Expr) -> Vec<Expr>;
 /// Each function is run with all its arguments mapped, with each alone, and inside another `vmap`.
 fn check(functions: &[OfRow]) {
     each_plugin(|client| {
+        let client = &quick_to_compile(client);
         let draw = |row: usize| {
             let key = random::fold_in(constant(random::key(3)), row);
             [constant([2, 0, 5][row]), key, random::normal(key, &Typespec::of::<f32>([4, 64]))]

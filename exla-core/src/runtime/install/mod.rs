@@ -23,10 +23,10 @@ impl Plugin {
     /// # Errors
     /// [`Error::NoCuda`] says whether the driver, the plugin or one of NVIDIA's libraries is absent.
     pub fn cuda() -> Result<Self> {
-        if let Some(library) = Pinned::Cuda.installed() {
-            return Self::load(library);
-        }
-        Self::load(cuda::plugin_of_jax()?)
+        let library = Pinned::Cuda.installed().map_or_else(cuda::plugin_of_jax, Ok)?;
+        // Loading the plugin would tell the same, but takes long.
+        crate::pjrt::cuda::load_libraries(&library)?;
+        Self::load(library)
     }
 
     /// `cpu`, `cuda`, or the path of any other plugin.
