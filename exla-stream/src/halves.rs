@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use exla_core::container::Flat;
+use exla_core::container::{Flat, Nested};
 use exla_core::internal::{
     ArgumentData, ArgumentParts, Describe, Spinner, Storage, check_range, ensure_may_wait, unblock,
 };
@@ -19,6 +19,10 @@ use crate::checks::check;
 use crate::owner::Owner;
 use crate::ring::{Consumer, Producer};
 use crate::{Stream, Update};
+
+/// The error of a send. It holds the input as leaves of its own, so it borrows nothing, and its
+/// value can be sent again.
+pub type Unsent<I> = Refused<Box<<I as Nested>::With<Argument>>>;
 
 /// The half of a [`Stream`] that sends. When it is dropped, the receiver gets the outputs that
 /// are still due, and then [`Error::Ended`].
@@ -65,7 +69,7 @@ pub(crate) fn halves<O, A>(
 
 impl<A: Container<Buffer>> Sender<A> {
     /// Sends one input, and waits while the queue is full. A refused input is handed back.
-    pub fn send<I: Arguments>(&mut self, input: I) -> Result<(), Refused<I::With<Argument>>> {
+    pub fn send<I: Arguments>(&mut self, input: I) -> Result<(), Unsent<I>> {
         self.send_until(input, None)
     }
 
@@ -74,16 +78,13 @@ impl<A: Container<Buffer>> Sender<A> {
         &mut self,
         input: I,
         timeout: Duration,
-    ) -> Result<(), Refused<I::With<Argument>>> {
+    ) -> Result<(), Unsent<I>> {
         self.send_until(input, Instant::now().checked_add(timeout))
     }
 
     /// Like [`send`](Self::send), without blocking the thread. A future that is dropped has sent
     /// nothing, and drops the input: pass a reference to keep it.
-    pub async fn send_async<I: Arguments>(
-        &mut self,
-        input: I,
-    ) -> Result<(), Refused<I::With<Argument>>> {
+    pub async fn send_async<I: Arguments>(&mut self, input: I) -> Result<(), Unsent<I>> {
         if let Err(error) = ensure_may_wait("wait for a stream") {
             return Err(hand_back(&input, error));
         }
@@ -94,7 +95,7 @@ impl<A: Container<Buffer>> Sender<A> {
 
     /// Sends one input if there is room, and fails with [`Error::Full`] if not.
     #[inline]
-    pub fn try_send<I: Arguments>(&mut self, input: I) -> Result<(), Refused<I::With<Argument>>> {
+    pub fn try_send<I: Arguments>(&mut self, input: I) -> Result<(), Unsent<I>> {
         self.push(&input, false).map_err(|error| hand_back(&input, error))
     }
 
@@ -164,7 +165,7 @@ impl<A: Container<Buffer>> Sender<A> {
         &mut self,
         input: I,
         deadline: Option<Instant>,
-    ) -> Result<(), Refused<I::With<Argument>>> {
+    ) -> Result<(), Unsent<I>> {
         if let Err(error) = ensure_may_wait("wait for a stream") {
             return Err(hand_back(&input, error));
         }
@@ -286,11 +287,10 @@ impl<O: Container<Tensor>> Receiver<O> {
     }
 }
 
-/// The input as leaves of its own, so that the error borrows nothing and can be sent again.
 #[cold]
-pub(crate) fn hand_back<I: Arguments>(input: &I, error: Error) -> Refused<I::With<Argument>> {
+pub(crate) fn hand_back<I: Arguments>(input: &I, error: Error) -> Unsent<I> {
     let input = Flat::of(input).rebuild().expect("a container fits its own structure");
-    Refused::new(input, error)
+    Refused::new(Box::new(input), error)
 }
 
 fn is_over(stream: &Owner) -> bool {

@@ -26,7 +26,7 @@ mod stream;
 mod update;
 mod wrap;
 
-pub use halves::{Receiver, Sender};
+pub use halves::{Receiver, Sender, Unsent};
 pub use options::{PoolOptions, StreamOptions};
 pub use pool::Pool;
 pub use sites::StreamSignature;

@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use exla_core::internal::ensure_may_wait;
-use exla_core::{Argument, Arguments, Buffer, Container, Error, Refused, Result, Tensor, block_on};
+use exla_core::{Arguments, Buffer, Container, Error, Refused, Result, Tensor, block_on};
 
 use crate::Update;
-use crate::halves::{Receiver, Sender, halves, hand_back};
+use crate::halves::{Receiver, Sender, Unsent, halves, hand_back};
 use crate::owner::Opened;
 
 /// A loop on the device that turns each input into an output `O`, and ends with an accumulator `A`.
@@ -56,7 +56,7 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Stream<O, A> {
     /// queue, which is therefore [`Error::Full`]. A refused input is handed back, and the stream
     /// goes on. A GPU's buffer as an input is the exception: it is read first, in the GPU's turn.
     #[inline]
-    pub fn send<I: Arguments>(&mut self, input: I) -> Result<(), Refused<I::With<Argument>>> {
+    pub fn send<I: Arguments>(&mut self, input: I) -> Result<(), Unsent<I>> {
         let begins_exchange = self.pending() == 0;
         let Halves { sender, receiver } = &mut *self.0;
         let wakes_worker = begins_exchange && sender.half.stream.driver().must_wake_worker();

@@ -73,7 +73,8 @@ pub use exla_mpi::World;
 pub use exla_serve::http;
 pub use exla_serve::{BucketStats, Serving, ServingOptions, ServingStats};
 pub use exla_stream::{
-    Pool, PoolOptions, Receiver, Sender, Step, Stream, StreamOptions, StreamSignature, Update,
+    Pool, PoolOptions, Receiver, Sender, Step, Stream, StreamOptions, StreamSignature, Unsent,
+    Update,
 };
 
 /// Operations of your own, with a body for the CPU or for CUDA and a definition for everything else.

@@ -120,7 +120,9 @@ impl<'a, S: Steps> Turn<'a, S> {
         let is_first_step = !self.has_asked.load(Relaxed);
         self.has_asked.store(true, Relaxed);
         let may_stay = self.stay.as_ref().is_some_and(|stay| {
-            self.wait_for_input(stay);
+            if !self.steps.has_input() {
+                self.wait_for_input(stay);
+            }
             !self.others_wait() || stay.began.elapsed() < self.driver.policy.time_slice
         });
         let goes_on = (is_first_step || may_stay) && self.steps.begin_step();

@@ -19,6 +19,16 @@ impl<L, C: Flatten<L> + ?Sized> Flatten<L> for &C {
     }
 }
 
+impl<C: Nested> Nested for Box<C> {
+    type With<U: Leaf> = C::With<U>;
+}
+
+impl<L, C: Flatten<L>> Flatten<L> for Box<C> {
+    fn flatten(&self, out: &mut Flat<L>) {
+        C::flatten(self, out);
+    }
+}
+
 macro_rules! tuples {
     ($(($($item:ident $index:tt)*))*) => {$(
         impl<$($item: Nested),*> Nested for ($($item,)*) {
