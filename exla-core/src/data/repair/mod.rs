@@ -19,7 +19,6 @@ mod simplify;
 
 pub(crate) use self::constants::reveal_constants;
 pub(crate) use self::in_place::{after_passes, may_write_in_place};
-pub(crate) use self::products::has_row_times_columns;
 use crate::data::Result;
 use crate::data::hlo::Module;
 
@@ -30,6 +29,7 @@ pub(crate) const REVISION: u32 = 2;
 pub(crate) struct Destination {
     pub replicas: usize,
     pub partitions: usize,
+    pub is_cuda: bool,
     /// A GPU rounds the factors of an `f32` product, unless the product forbids it.
     pub must_forbid_tf32: bool,
     /// CPU plugins after PJRT 0.81 hand long reductions to a library that skips NaN.
@@ -47,6 +47,10 @@ pub(crate) fn before_passes(module: &mut Module, destination: &Destination) -> R
     reductions::keep_nan_among_devices(module);
     if destination.reductions_skip_nan {
         reductions::keep_nan_in_reducers(module);
+    }
+
+    if destination.is_cuda {
+        module.edit(products::double_a_lone_row);
     }
 
     module.edit(|editor, instruction| match &*instruction.opcode {

@@ -3,7 +3,7 @@
 use super::Destination;
 use super::arithmetic::hide_operand;
 use crate::data::ElementType::{C64, F32};
-use crate::data::hlo::{Editor, Id, Instruction, Module, Precisions};
+use crate::data::hlo::{Editor, Id, Instruction, Precisions};
 
 const HIGHEST: i32 = 2;
 
@@ -65,21 +65,46 @@ fn cut_input(editor: &mut Editor, convolution: &mut Instruction) -> Option<()> {
     Some(())
 }
 
-/// Whether a single row is multiplied by a matrix that is stored as `[in, out]`.
-pub(crate) fn has_row_times_columns(module: &Module) -> bool {
-    module.computations.iter().any(|computation| {
-        let values = computation.by_id();
-        computation.instructions.iter().any(|product| {
-            let Some(axes) = &product.dot else { return false };
-            let [left, right] = [0, 1].map(|side| &values[&product.operands[side]].shape.dims);
-            is_row_times_columns(left, right, &axes.right_summed)
-                || is_row_times_columns(right, left, &axes.left_summed)
-        })
-    })
+/// For a single row times a matrix that is stored as `[in, out]`, a GPU would write all the terms to
+/// memory, and then add them. Two such rows are an ordinary product.
+pub(super) fn double_a_lone_row(editor: &mut Editor, product: &mut Instruction) -> Option<Id> {
+    let axes = product.dot.as_ref().filter(|axes| axes.left_batch.is_empty())?;
+    // XLA fails on some products of 8-bit floats, and their sums are small.
+    let is_wide = product
+        .operands
+        .iter()
+        .all(|&id| editor.shape(id).element().is_some_and(|it| it.size() > 1));
+    let [left, right] = [0, 1].map(|side| editor.shape(product.operands[side]).dims);
+    let row_side = if !is_wide || product.sharding.is_some() {
+        return None;
+    } else if is_row_times_columns(&left, &right, &axes.right_summed) {
+        0
+    } else if is_row_times_columns(&right, &left, &axes.left_summed) {
+        1
+    } else {
+        return None;
+    };
+
+    let [inputs, outputs] = [right, left][row_side][..] else { return None };
+    let mut doubled = product.clone();
+    let row = editor.reshape(product.operands[row_side], &[inputs]);
+    doubled.operands[row_side] = editor.broadcast(row, &[1], &[2, inputs]);
+    let axes = doubled.dot.as_mut()?;
+    let (both, one) = if row_side == 0 {
+        axes.left_summed = vec![1];
+        ([2, outputs], [1, outputs])
+    } else {
+        axes.right_summed = vec![1];
+        ([outputs, 2], [outputs, 1])
+    };
+    doubled.shape = product.shape.resized(&both);
+    let result = editor.add(doubled);
+    let first = editor.slice(result, &[0, 0], &one);
+    Some(editor.reshape(first, &product.shape.dims))
 }
 
 fn is_row_times_columns(row: &[i64], matrix: &[i64], summed: &[i64]) -> bool {
-    let [inputs, _] = *matrix else { return false };
+    let [inputs, outputs] = *matrix else { return false };
     let is_row = row.iter().filter(|&&size| size != 1).eq([&inputs]);
-    is_row && summed == [0]
+    is_row && summed == [0] && inputs > 1 && outputs > 1
 }

@@ -6,8 +6,8 @@ use prost::Message;
 use super::compiled::{Compiled, prepare_plugin};
 use super::discovered::Discovered;
 use super::proto::CompileOptions;
+use super::read;
 use super::target::Placement;
-use super::{options, read};
 use crate::data::hlo::{self, Module};
 use crate::data::program::Program;
 use crate::data::repair::{self, Destination};
@@ -71,6 +71,7 @@ fn compile_repaired(placement: &Placement, program: &Program) -> Result<RawExecu
     let destination = Destination {
         replicas: program.replicas(),
         partitions: program.partitions(),
+        is_cuda: placement.devices[0].platform() == Platform::Cuda,
         must_forbid_tf32: client.platform == Platform::Cuda && !placement.target.tf32,
         reductions_skip_nan: client.platform == Platform::Cpu
             && client.plugin.api_version() > (0, 81),
@@ -78,10 +79,6 @@ fn compile_repaired(placement: &Placement, program: &Program) -> Result<RawExecu
     repair::before_passes(&mut module, &destination)?;
 
     let mut options = placement.options.clone();
-    if client.platform == Platform::Cuda && repair::has_row_times_columns(&module) {
-        // It makes a sum of such a product, and may write all the terms to memory first.
-        options::disable_pass(&mut options.overrides, "dot-strength-reduction");
-    }
     let needs_review = client.platform == Platform::Cpu && repair::may_write_in_place(&module);
     let raw = compile_hlo(client, module, &options)?;
     if !needs_review {

@@ -65,12 +65,6 @@ pub(super) fn overrides(device: &Device, asked: &XlaOptions) -> BTreeMap<String,
     options.into_iter().map(|(name, value)| (name, typed(value))).collect()
 }
 
-/// Adds one more to the passes that are switched off.
-pub(super) fn disable_pass(overrides: &mut BTreeMap<String, Override>, pass: &str) {
-    let passes = overrides.entry(DISABLED_PASSES.into()).or_default().text.get_or_insert_default();
-    *passes = format!("{passes},{pass}");
-}
-
 /// Tells the CUDA plugin where its tools are, unless the user has.
 pub(super) fn add_toolkit(overrides: &mut BTreeMap<String, Override>, folder: &Path) {
     const NAME: &str = "xla_gpu_cuda_data_dir";

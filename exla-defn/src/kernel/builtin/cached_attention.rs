@@ -66,7 +66,9 @@ fn mix_for_one_token(shares: Expr, values: Expr) -> Expr {
         let own = shares.slice(1, member..=member).reshape([key_heads, capacity, 1]);
         (own * values).sum(1)
     };
-    stack(Vec::from_iter((0..group).map(of_member)), 1)
+    let mixed = stack(Vec::from_iter((0..group).map(of_member)), 1);
+    // A layout that XLA passes back to a sum transposes its operand, and so the cache. None passes a gather.
+    mixed.take(2, arange(mixed.dim(2)))
 }
 
 fn define_for_rows(operands: &[Expr], attributes: &[i64]) -> Result<Vec<Expr>> {
