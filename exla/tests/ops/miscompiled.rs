@@ -27,6 +27,21 @@ fn counting(dims: &[usize]) -> Tensor {
 }
 
 #[test]
+fn operations_with_several_results_take_constants() {
+    let all = |[x]: [Expr; 1]| {
+        let [keys, values] = [constant([3, 1, 2]), constant([7, 8, 9])];
+        let sorted = sort_by((keys, values), 0, |a, b| a.0.less(b.0)).1;
+        let (largest, positions) = keys.top_k(2);
+        let chosen = cond(constant(true), || (keys + 1, keys), || (keys, keys + 2)).0;
+        let (sum, product) =
+            reduce((keys, values), 0, (constant(0), constant(1)), |a, b| (a.0 + b.0, a.1 * b.1));
+        let scalars = stack([sum, product, keys.argmax(0)], 0);
+        concatenate([sorted, keys.argsort(0), largest, positions, chosen, scalars, x], 0)
+    };
+    check([counting(&[1])], all, "[8, 9, 7, 1, 2, 0, 3, 2, 0, 2, 4, 2, 3, 6, 504, 0, 1]");
+}
+
+#[test]
 fn an_update_from_the_same_tensor_reads_the_old_values() {
     let shift = |[y]: [Expr; 1]| y.dynamic_update([1], y.slice(0, ..4)).expand_dims(0);
     check([counting(&[5])], shift, "[[1, 1, 2, 3, 4]]");

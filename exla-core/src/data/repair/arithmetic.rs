@@ -77,3 +77,20 @@ pub(super) fn hide_operand(editor: &mut Editor, operation: &mut Instruction) -> 
     operation.operands[0] = editor.hidden(operation.operands[0]);
     None
 }
+
+/// XLA would fold an operation with several results into a tuple of constants. Only its simplifier
+/// takes those apart, and the code generator aborts on them.
+pub(super) fn keep_tuple_from_folding(
+    editor: &mut Editor,
+    operation: &mut Instruction,
+) -> Option<Id> {
+    let position = match &*operation.opcode {
+        _ if !operation.shape.is_tuple() => return None,
+        // The initial value or the updates, so that what makes the large operands can still be fused.
+        "reduce" | "reduce-window" | "scatter" => operation.operands.len() - 1,
+        "sort" | "topk" => 0,
+        _ => return None,
+    };
+    operation.operands[position] = editor.hidden(operation.operands[position]);
+    None
+}

@@ -43,6 +43,7 @@ pub(crate) fn before_passes(module: &mut Module, destination: &Destination) -> R
     shardings::drop_repeated(module);
     module.edit(scalars::give_an_axis);
     module.edit(simplify::exactly);
+    module.edit(arithmetic::keep_tuple_from_folding);
     loops::hide_conditions(module);
     reductions::keep_nan_among_devices(module);
     if destination.reductions_skip_nan {
