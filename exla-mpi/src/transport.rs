@@ -4,8 +4,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::Pod;
-use exla_core::internal::{Transport, check_limit, invalid};
-use exla_core::{ElementType, Error, Processes, Result};
+use exla_core::internal::{Messaging, Transport, check_limit, invalid};
+use exla_core::{ElementType, Processes, Result};
 use mpi::Threading;
 use mpi::collective::SystemOperation;
 use mpi::environment::Universe;
