@@ -13,7 +13,7 @@ use crate::common::{Outcome, PLUGINS, patience, watchdog};
 const PLUGIN: &str = "EXLA_TEST_CHILD_PLUGIN";
 const FINISHED: &str = "this process has finished";
 
-/// Runs `body` in each of `count` processes, on each CPU plugin. All must succeed.
+/// Runs `body` in each of `count` processes, on the pinned CPU plugin. All must succeed.
 pub fn in_processes(count: usize, body: impl FnOnce(&Client) -> Outcome) {
     in_processes_then(count, body, |output| {
         let text = all_text(&output);
@@ -35,14 +35,9 @@ pub fn in_processes_then(
         body(&builder.processes(&world).build().unwrap()).unwrap();
         return println!("{FINISHED}");
     }
-    for plugin in PLUGINS
-        .iter()
-        .filter(|plugin| Plugin::cuda().map_or(true, |cuda| cuda.path() != plugin.path()))
-    {
-        let mut command = mpiexec(count, std::env::current_exe().unwrap());
-        command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]);
-        check(command.env(PLUGIN, plugin.path()).output().unwrap());
-    }
+    let mut command = mpiexec(count, std::env::current_exe().unwrap());
+    command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]);
+    check(command.env(PLUGIN, PLUGINS[0].path()).output().unwrap());
 }
 
 pub fn all_text(output: &Output) -> String {

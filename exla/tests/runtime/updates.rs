@@ -4,7 +4,7 @@ use exla::prelude::*;
 use exla::{Argument, Error, bf16};
 
 use crate::common::programs::*;
-use crate::common::{assert_error, each_cpu_plugin, each_plugin, each_plugin_alone};
+use crate::common::{assert_error, each_plain_cpu, each_plugin, each_plugin_alone};
 
 /// The step does not use the constant, which only an update needs.
 fn open(client: &Client) -> exla::Result<Stream<Tensor, Buffer>> {
@@ -118,7 +118,7 @@ fn a_stream_makes_no_wider_copy_of_its_constants() {
         |x, table| table.convert::<f32>().take(0, x.argmax(0)),
         |x, table| table.take(0, x.convert::<i32>().slice(0, ..3)).convert::<f32>().sum(0),
     ];
-    each_cpu_plugin(|client| {
+    each_plain_cpu(|client| {
         let x = Typespec::of::<f32>([1024]);
         let table = Typespec::of::<bf16>([1024, 1024]);
         for (number, function) in uses.into_iter().enumerate() {
