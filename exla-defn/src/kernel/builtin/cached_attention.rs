@@ -66,9 +66,7 @@ fn mix_for_one_token(shares: Expr, values: Expr) -> Expr {
         let own = shares.slice(1, member..=member).reshape([key_heads, capacity, 1]);
         (own * values).sum(1)
     };
-    let mixed = stack(Vec::from_iter((0..group).map(of_member)), 1);
-    // A layout that XLA passes back to a sum transposes its operand, and so the cache. None passes a gather.
-    mixed.take(2, arange(mixed.dim(2)))
+    stack(Vec::from_iter((0..group).map(of_member)), 1)
 }
 
 fn define_for_rows(operands: &[Expr], attributes: &[i64]) -> Result<Vec<Expr>> {
@@ -76,7 +74,14 @@ fn define_for_rows(operands: &[Expr], attributes: &[i64]) -> Result<Vec<Expr>> {
     let [_, _, key_heads, width] = operands[3].dims();
     let capacity = caches.element_count() / (caches.dims()[0] * key_heads * width);
     let of_slot = Typespec::new(caches.element(), [key_heads, capacity, width]);
-    define_in_slots(&ATTEND, &[of_slot.clone(), of_slot], operands, attributes)
+    let mut results = define_in_slots(&ATTEND, &[of_slot.clone(), of_slot], operands, attributes)?;
+    // Here the sums read the caches themselves. A layout that a GPU's compiler passes back to a
+    // sum transposes its operand, and none passes through a gather.
+    let rows_are_slots = attributes == [1];
+    if rows_are_slots && platform()? == Platform::Cuda {
+        results[2] = results[2].take(3, arange(width));
+    }
+    Ok(results)
 }
 
 fn attention(call: KernelCall<'_, '_>) -> Result<(), BoxError> {
