@@ -51,9 +51,9 @@ fn nested(client: &Client) -> Result<()> {
         let slope = grad(&x, |x| x.hook_gradient("slope").t().matmul(x).sum(..));
         let pair = hook("both", [x, x.t()]);
         let mapped = exla::vmap(x, |row| row.hook_with("row", |_: TensorView| ()));
-        [looped, chosen, slope, pair[1], mapped]
+        [looped, chosen, slope, pair[1], mapped, x.sin().slice(0, ..2).hook("part")]
     };
-    expect_transfers(&traced(client, exla::Tracer::new(), function, f32s([4, 4]))?, 5)
+    expect_transfers(&traced(client, exla::Tracer::new(), function, f32s([4, 4]))?, 6)
 }
 
 fn on_a_mesh(client: &Client) -> Result<()> {

@@ -84,8 +84,12 @@ fn our_options(device: &Device) -> XlaOptions {
                 add_option(&mut options, DISABLED_PASSES, "reshape-mover");
             }
         }
-        // With this on, `f32` to `bf16` and back rounds nothing.
-        Platform::Cuda => add_option(&mut options, "xla_allow_excess_precision", "false"),
+        Platform::Cuda => {
+            // With this on, `f32` to `bf16` and back rounds nothing.
+            add_option(&mut options, "xla_allow_excess_precision", "false");
+            // It would fuse a slice with the call to the host that takes it, and abort on the token.
+            add_option(&mut options, "xla_gpu_enable_dynamic_slice_fusion", "false");
+        }
         Platform::Other => return options,
     }
     // Many of its rules change values: `log(exp(x))` to `x`, or `abs(x) >= 0` to true.
