@@ -56,16 +56,21 @@ struct Training<T> {
 }
 
 fn main() -> ExitCode {
-    run(&Options::parse()).map_or_else(
-        |error| {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    let options = Options::parse();
+    // The error is printed while the world lives: once one process has exited, the others are killed.
+    let world = World::join();
+    let outcome = match &world {
+        Ok(world) => run(&options, world),
+        Err(error) => Err(error.clone().into()),
+    };
+    if let Err(error) = &outcome {
+        eprintln!("error: {error:#}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
 }
 
-fn run(options: &Options) -> Result<()> {
+fn run(options: &Options, world: &World) -> Result<()> {
     let text = std::fs::read(&options.text).with_context(|| options.text.display().to_string())?;
     ensure!(
         text.len() > CONTEXT,
@@ -73,7 +78,6 @@ fn run(options: &Options) -> Result<()> {
         options.text.display(),
         text.len()
     );
-    let world = World::join()?;
     let replicas = options.devices.saturating_mul(world.count());
     ensure!(
         BATCH.is_multiple_of(replicas),
@@ -84,7 +88,7 @@ fn run(options: &Options) -> Result<()> {
     let is_first = world.rank() == 0;
     let client = Client::builder(Plugin::from_env()?)
         .cpu_devices(options.devices)
-        .processes(&world)
+        .processes(world)
         .disk_cache(DiskCache::from_env()?)
         .build()?;
     let model = client.jit(Model::random).call(random::key(0))?.to_host()?;
