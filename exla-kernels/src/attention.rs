@@ -9,7 +9,7 @@ use std::ops::Range;
 use half::bf16;
 
 use crate::product::{Block, Output, pieces};
-use crate::softmax::{Exponentiate, Shares};
+use crate::softmax::{Exponentiate, PartialSum};
 use crate::stored::{Matrix, Stored};
 use crate::{Instructions, Layout, Threads};
 
@@ -209,14 +209,6 @@ struct KeyRange {
     partial: PartialSum,
 }
 
-/// For each query, a softmax over some of the keys, not yet divided by its total.
-#[derive(Default)]
-struct PartialSum {
-    shares: Vec<Shares>,
-    /// `[queries, width]`: the values, each times its share.
-    mixed: Vec<f32>,
-}
-
 impl<T: Stored> Attention<'_, T> {
     /// The queries for each key head.
     fn group(&self) -> usize {
@@ -313,31 +305,9 @@ impl<T: Stored> Attention<'_, T> {
     }
 
     fn finish(&self, task: &KeyRange, y: &mut [f32]) {
-        let width = self.shape.width;
-        let mut rows = task.partial.mixed.chunks_exact(width).zip(&task.partial.shares);
+        let mut rows = task.partial.rows();
         for token in task.tokens.clone() {
-            let heads = y[self.place(token, task.head)].chunks_exact_mut(width);
-            for (y, (mixed, shares)) in heads.zip(&mut rows) {
-                let inverse = shares.total.recip();
-                y.iter_mut().zip(mixed).for_each(|(y, mixed)| *y = mixed * inverse);
-            }
-        }
-    }
-}
-
-impl PartialSum {
-    /// Takes in the same queries' softmax over other keys.
-    fn merge(&mut self, other: &Self) {
-        let width = self.mixed.len() / self.shares.len();
-        for (row, (ours, theirs)) in self.shares.iter_mut().zip(&other.shares).enumerate() {
-            let peak = ours.peak.max(theirs.peak);
-            let our_factor = (ours.peak - peak).exp();
-            let their_factor = (theirs.peak - peak).exp();
-            *ours = Shares { peak, total: ours.total * our_factor + theirs.total * their_factor };
-            let our_values = &mut self.mixed[row * width..][..width];
-            for (ours, theirs) in our_values.iter_mut().zip(&other.mixed[row * width..]) {
-                *ours = *ours * our_factor + theirs * their_factor;
-            }
+            rows.write(&mut y[self.place(token, task.head)]);
         }
     }
 }

@@ -7,10 +7,14 @@
 mod argmax;
 mod attend_all;
 mod attention;
+mod blocks;
 mod float_mode;
+mod isa;
+mod paged;
 mod product;
 mod quantize;
 mod rowwise;
+mod sample;
 mod softmax;
 mod stored;
 #[cfg(test)]
@@ -21,8 +25,13 @@ mod vectors;
 pub use argmax::argmax;
 pub use attend_all::{AttendAll, Heads};
 pub use attention::{AttentionShape, Cache, Place, attend, attend_rows};
-pub use product::{Layout, ProductShape, Weights, multiply, multiply_and_add, multiply_bf16};
+pub use blocks::{BlockFormat, dequantize, quantize};
+pub use paged::{NewTokens, PAGE_TOKENS, PackedAttention, PagedAttention, Pages};
+pub use product::{
+    Layer, Layout, ProductShape, Weights, apply_layers, multiply, multiply_and_add, multiply_bf16,
+};
 pub use quantize::{BLOCK, NotFinite, quantize_row};
-pub use rowwise::{add_bias, gelu, layer_norm};
+pub use rowwise::{Activation, add_bias, gate, gelu, layer_norm, rms_norm, rotate};
+pub use sample::Draw;
 pub use threads::Threads;
 pub use vectors::Instructions;

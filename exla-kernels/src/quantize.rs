@@ -7,13 +7,13 @@ use half::bf16;
 /// How many neighbouring weights of a row share a scale. A row's last block may be shorter.
 pub const BLOCK: usize = 32;
 
-/// A weight is infinite or NaN, which no integer stands for.
+/// A weight is NaN, or so large that no integer and scale stand for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NotFinite;
 
 impl fmt::Display for NotFinite {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a weight is infinite or NaN")
+        f.write_str("a weight is NaN, infinite or too large")
     }
 }
 
@@ -44,6 +44,7 @@ fn round_up(positive: f32) -> bf16 {
 }
 
 /// Adding 1.5 * 2^23 leaves the nearest integer in the lowest bits, with no call to libm.
-fn round_small(value: f32) -> i8 {
+#[inline(always)]
+pub(crate) fn round_small(value: f32) -> i8 {
     (value + 1.5 * (1 << 23) as f32).to_bits() as i8
 }

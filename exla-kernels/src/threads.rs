@@ -78,6 +78,12 @@ impl Threads {
         size: usize,
         task: impl Fn(usize, &mut [T]) + Sync,
     ) {
+        if self.0 == 1 || values.len() <= size {
+            return values
+                .chunks_mut(size)
+                .enumerate()
+                .for_each(|(number, chunk)| task(number, chunk));
+        }
         let chunks: Vec<_> = values.chunks_mut(size).map(Mutex::new).collect();
         self.for_each(chunks.len(), |number| task(number, &mut chunks[number].lock()));
     }

@@ -6,29 +6,27 @@
 
 mod few;
 mod lanes;
+mod layers;
 mod many;
 mod output;
 #[cfg(target_arch = "x86_64")]
 mod pairs;
 mod tile;
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
-use bytemuck::TransparentWrapper;
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
-use self::lanes::{LaneBlock, SideBySide, TILE_COLUMNS};
+pub use self::layers::{Layer, apply_layers};
 pub(crate) use self::many::pieces;
 pub(crate) use self::output::Output;
-use crate::stored::{Matrix, Scaled, Stored};
+use crate::stored::{Matrix, Stored};
 use crate::vectors::{Vector, VectorWork};
-use crate::{BLOCK, Instructions, Threads};
+use crate::{BlockFormat, Instructions, Threads};
 
 /// The most rows for which copying the weights does not pay.
 const FEW_ROWS: usize = 12;
-/// The rows that are put side by side in vectors, for weights in the layout `[outputs, inputs]`.
-const BATCH_ROWS: RangeInclusive<usize> = FEW_ROWS + 1..=64;
 /// A multiple of every tile's width, so that only the last task has a ragged edge.
 const TASK_COLUMNS: usize = 64;
 /// Each task copies its weights once, so it takes many rows.
@@ -50,6 +48,8 @@ pub enum Weights<'a> {
         values: &'a [i8],
         scales: &'a [bf16],
     },
+    /// In that layout too. For these, each 32 numbers of a row of `x` are rounded to 8 bits.
+    Blocks(BlockFormat, &'a [u8]),
 }
 
 /// The order of the weights' two axes.
@@ -99,20 +99,38 @@ pub fn multiply_and_add(
     assert!(bias.is_empty() || bias.len() == outputs, "the length of the bias");
     assert_eq!(Some(x.len()), count([batch, rows, inputs]), "the length of x");
     assert_eq!(Some(y.len()), count([batch, rows, outputs]), "the length of y");
-    let width = if layout == Layout::OutIn { inputs } else { outputs };
-    let job = Multiplication { x, bias, y, shape, instructions, threads };
-    match weights {
-        Weights::F32(values) => job.run(Matrix::new(values, width)),
-        Weights::Bf16(values) => job.run(Matrix::new(values, width)),
-        Weights::F16(values) => job.run(Matrix::new(values, width)),
-        Weights::Int8(values) => job.run(Matrix::new(values, width)),
-        Weights::Int8Blocks { values, scales } => {
-            assert_eq!(layout, Layout::OutIn, "the layout of scaled weights");
-            let blocks = inputs.div_ceil(BLOCK);
-            assert_eq!(Some(scales.len()), count([batch, outputs, blocks]), "the number of scales");
-            job.run(Matrix { values: Scaled::wrap_slice(values), scales, width });
-        }
+    let [stored_rows, width] = match layout {
+        Layout::OutIn => [outputs, inputs],
+        Layout::InOut => [inputs, outputs],
+    };
+    let all_rows = batch.checked_mul(stored_rows);
+    assert!(all_rows.is_some_and(|rows| weights.have_shape(rows, width)), "the weights");
+    if y.is_empty() {
+        return;
     }
+    // With enough entries for every thread, none is split.
+    let (outer, threads) = match batch >= 2 * threads.count() {
+        true => (threads, Threads::at_most(1)),
+        false => (Threads::at_most(1), threads),
+    };
+    outer.for_each_chunk(y, rows * outputs, |entry, y| {
+        let x = &x[entry * rows * inputs..][..rows * inputs];
+        let weights = weights.entry(entry, batch);
+        if layout == Layout::OutIn {
+            let layer = Layer { weights, bias, residual: &[], y };
+            return apply_layers(x, rows, [layer], instructions, threads);
+        }
+        let job = MatrixProduct { x, bias, y, shape, instructions, threads };
+        match weights {
+            Weights::F32(values) => job.run(Matrix::new(values, width)),
+            Weights::Bf16(values) => job.run(Matrix::new(values, width)),
+            Weights::F16(values) => job.run(Matrix::new(values, width)),
+            Weights::Int8(values) => job.run(Matrix::new(values, width)),
+            Weights::Int8Blocks { .. } | Weights::Blocks(..) => {
+                panic!("the layout of scaled weights")
+            }
+        }
+    });
 }
 
 /// Like [`multiply`], for `x` in `bf16`. With many rows and weights in `bf16` too, that is up to twice
@@ -136,7 +154,8 @@ fn count(sizes: [usize; 3]) -> Option<usize> {
     sizes.into_iter().try_fold(1, usize::checked_mul)
 }
 
-struct Multiplication<'a> {
+/// One entry of a batch, with weights in the layout [`Layout::InOut`].
+struct MatrixProduct<'a> {
     x: &'a [f32],
     bias: &'a [f32],
     y: &'a mut [f32],
@@ -145,78 +164,23 @@ struct Multiplication<'a> {
     threads: Threads,
 }
 
-impl Multiplication<'_> {
+impl MatrixProduct<'_> {
     fn run<T: Stored>(self, weights: Matrix<'_, T>) {
-        let ProductShape { batch, rows, inputs, outputs, layout } = self.shape;
-        assert_eq!(Some(weights.values.len()), count([batch, inputs, outputs]), "the weights");
-        if self.y.is_empty() {
-            return;
-        }
-        if batch == 1 {
-            return self.run_one(weights);
-        }
-        let stored_rows = if layout == Layout::OutIn { outputs } else { inputs };
-        // With enough entries for every thread, none is split.
-        let (outer, inner) = match batch >= 2 * self.threads.count() {
-            true => (self.threads, Threads::at_most(1)),
-            false => (Threads::at_most(1), self.threads),
-        };
-        outer.for_each_chunk(self.y, rows * outputs, |entry, y| {
-            let x = &self.x[entry * rows * inputs..][..rows * inputs];
-            let job = Multiplication {
-                x,
-                bias: self.bias,
-                y,
-                shape: self.shape,
-                instructions: self.instructions,
-                threads: inner,
-            };
-            job.run_one(weights.rows(entry * stored_rows, stored_rows));
-        });
-    }
-
-    /// For one entry of the batch.
-    fn run_one<T: Stored>(self, weights: Matrix<'_, T>) {
         let ProductShape { rows, inputs, outputs, layout, .. } = self.shape;
         let is_small = rows.saturating_mul(weights.values.len()) < WORTH_SHARING;
         let threads = if is_small { Threads::at_most(1) } else { self.threads };
-        if layout == Layout::OutIn && BATCH_ROWS.contains(&rows) && inputs > 0 {
-            return self.run_in_lanes(weights, threads);
-        }
-        let task_columns = match layout {
+        let task_columns = match rows <= FEW_ROWS {
             // Each task reads a part of every stored row, and long parts are read faster.
-            Layout::InOut if rows <= FEW_ROWS => {
-                outputs.div_ceil(threads.count()).max(1).next_multiple_of(TASK_COLUMNS)
-            }
-            // Long runs of stored rows are read faster, and a few tasks each even the threads out.
-            Layout::OutIn if rows <= FEW_ROWS => {
-                outputs.div_ceil(3 * threads.count()).clamp(1, 1024).next_multiple_of(16)
-            }
-            _ => TASK_COLUMNS,
+            true => outputs.div_ceil(threads.count()).next_multiple_of(TASK_COLUMNS),
+            false => TASK_COLUMNS,
         };
         let output = Output::new(self.y, rows, outputs);
         output.for_each_block(threads, [TASK_ROWS, task_columns], |rows, columns, mut y| {
             let x = Matrix::new(&self.x[rows.start * inputs..rows.end * inputs], inputs);
             let bias = self.bias.get(columns.clone());
             Block { x, weights, layout, columns, y: y.borrow() }.compute(self.instructions);
-            y.add_to_rows(bias);
+            y.add(bias, 0);
         });
-    }
-
-    fn run_in_lanes<T: Stored>(self, weights: Matrix<'_, T>, threads: Threads) {
-        let ProductShape { rows, inputs, outputs, .. } = self.shape;
-        let x = &SideBySide::new(Matrix::new(self.x, inputs), self.instructions, threads);
-        let task_columns =
-            outputs.div_ceil(6 * threads.count()).min(512).next_multiple_of(TILE_COLUMNS);
-        Output::new(self.y, rows, outputs).for_each_block(
-            threads,
-            [rows, task_columns],
-            |_, columns, mut y| {
-                let weights = weights.rows(columns.start, columns.len());
-                self.instructions.run(LaneBlock { x, weights, y: y.borrow() });
-                y.add_to_rows(self.bias.get(columns));
-            },
-        );
     }
 }
 
@@ -233,7 +197,7 @@ pub(crate) struct Block<'a, T> {
 impl<T: Stored> Block<'_, T> {
     pub fn compute(mut self, instructions: Instructions) {
         if self.x.width == 0 {
-            return (0..self.y.rows()).for_each(|row| self.y.row(row).fill(0.0));
+            return self.y.fill(0.0);
         }
         instructions.run(self);
     }

@@ -41,10 +41,15 @@ impl<'a> Output<'a> {
         Output { borrowed: PhantomData, ..*self }
     }
 
-    pub fn add_to_rows(&mut self, bias: Option<&[f32]>) {
-        let Some(bias) = bias else { return };
+    pub fn fill(&mut self, value: f32) {
+        (0..self.rows).for_each(|row| self.row(row).fill(value));
+    }
+
+    /// Adds rows that lie `stride` apart.
+    pub fn add(&mut self, rows: Option<&[f32]>, stride: usize) {
+        let Some(rows) = rows else { return };
         for row in 0..self.rows {
-            self.row(row).iter_mut().zip(bias).for_each(|(y, bias)| *y += bias);
+            self.row(row).iter_mut().zip(&rows[row * stride..]).for_each(|(y, more)| *y += more);
         }
     }
 
@@ -52,12 +57,33 @@ impl<'a> Output<'a> {
     pub fn for_each_block(
         self,
         threads: Threads,
-        [height, width]: [usize; 2],
+        size: [usize; 2],
         task: impl Fn(Range<usize>, Range<usize>, Output<'_>) + Sync,
     ) {
-        let whole = &self;
-        let across = whole.columns.div_ceil(width);
-        threads.for_each(whole.rows.div_ceil(height) * across, |number| {
+        Self::for_each_block_of(&mut [self], threads, size, |_, rows, columns, y| {
+            task(rows, columns, y)
+        });
+    }
+
+    /// The same for several, in one job. `task` first gets the number of the one that is cut.
+    pub fn for_each_block_of(
+        wholes: &mut [Self],
+        threads: Threads,
+        [height, width]: [usize; 2],
+        task: impl Fn(usize, Range<usize>, Range<usize>, Output<'_>) + Sync,
+    ) {
+        let wholes = &*wholes;
+        let mut firsts = Vec::with_capacity(wholes.len());
+        let mut tasks = 0;
+        for whole in wholes {
+            firsts.push(tasks);
+            tasks += whole.rows.div_ceil(height) * whole.columns.div_ceil(width);
+        }
+        threads.for_each(tasks, |number| {
+            let which = firsts.partition_point(|&first| first <= number) - 1;
+            let whole = &wholes[which];
+            let number = number - firsts[which];
+            let across = whole.columns.div_ceil(width);
             let top = number / across * height;
             let left = number % across * width;
             let rows = top..whole.rows.min(top + height);
@@ -70,7 +96,7 @@ impl<'a> Output<'a> {
                 stride: whole.stride,
                 borrowed: PhantomData,
             };
-            task(rows, columns, block);
+            task(which, rows, columns, block);
         });
     }
 }

@@ -4,8 +4,11 @@
 mod argmax;
 mod attend_all;
 mod attention;
+mod blocks;
+mod paged;
 mod product;
 mod rowwise;
+mod sample;
 mod threads;
 
 use std::io::Write;
