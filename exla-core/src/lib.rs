@@ -37,5 +37,5 @@ pub use runtime::sync::block_on;
 
 /// Tensor files: `.npy`, `.npz` and `.safetensors`.
 pub mod files {
-    pub use crate::data::files::{TensorFile, checkpoint_parts, load_for, save};
+    pub use crate::data::files::{StoredTensor, TensorFile, checkpoint_parts, load_for, save};
 }

@@ -7,6 +7,7 @@ mod keys;
 mod npy;
 mod read;
 mod safetensors;
+mod stored;
 mod tree;
 mod write;
 
@@ -21,6 +22,7 @@ pub(crate) use foreign::Foreign;
 pub use index::checkpoint_parts;
 pub use keys::{load_for, load_group};
 pub use read::TensorFile;
+pub use stored::StoredTensor;
 pub use write::{TensorWriter, save};
 
 use crate::data::{InFile, Result, check_limit, limits};

@@ -1,18 +1,17 @@
 //! Opens a tensor file by its content, and reads tensors from it on demand.
-//!
-//! Files are read, not mapped: a mapped file that someone rewrites would change or crash a tensor.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use zip::{CompressionMethod, ZipArchive};
 
 use super::foreign::{Foreign, TELLING_BYTES};
 use super::index::{self, Index};
-use super::{npy, safetensors};
+use super::{StoredTensor, npy, safetensors};
 use crate::data::{Error, InFile, Result, Tensor, Typespec, check_limit, invalid, limits};
 
 /// An `.npy`, `.npz` or `.safetensors` file, whatever it is called. An `.npy` has one key, `arr_0`.
@@ -29,7 +28,7 @@ pub struct TensorFile {
 enum Content {
     Npy(File),
     Npz(ZipArchive<io::BufReader<File>>),
-    Safetensors(File, safetensors::Table),
+    Safetensors(Arc<File>, safetensors::Table),
     Parts(Vec<TensorFile>),
 }
 
@@ -64,6 +63,26 @@ impl TensorFile {
         self.read_checked(key, None)
     }
 
+    /// Where a tensor of a safetensors file lies. Its data is not read.
+    pub fn locate(&self, key: &str) -> Result<StoredTensor> {
+        let position = self.position(key)?;
+        let located = match &self.content {
+            Content::Parts(parts) => return parts[position].locate(key),
+            Content::Safetensors(file, header) => header
+                .locate(key)
+                .and_then(|(spec, start)| StoredTensor::new(file.clone(), start, spec)),
+            _ => Err(Error::Invalid("this is no safetensors file".into())),
+        };
+        located.map_err(|error| Error::Invalid(format!("key {key:?}: {error}")).in_file(&self.path))
+    }
+
+    fn position(&self, key: &str) -> Result<usize> {
+        self.keys.get(key).copied().ok_or_else(|| {
+            let message = format!("there is no key {key:?}; the keys are {}", listing(self.keys()));
+            Error::Invalid(message).in_file(&self.path)
+        })
+    }
+
     /// Whether the key holds a tensor of this type and shape. Its data is not read.
     pub(super) fn holds(&mut self, key: &str, wanted: &Typespec) -> bool {
         let Some(&position) = self.keys.get(key) else { return false };
@@ -91,13 +110,7 @@ impl TensorFile {
         key: &str,
         wanted: Option<(&Typespec, &str)>,
     ) -> Result<Tensor> {
-        let Some(&position) = self.keys.get(key) else {
-            return Err(Error::Invalid(format!(
-                "there is no key {key:?}; the keys are {}",
-                listing(self.keys())
-            ))
-            .in_file(&self.path));
-        };
+        let position = self.position(key)?;
         let is_array = matches!(self.content, Content::Npy(_));
         self.content.read(key, position, wanted).map_err(|error| {
             let error = match error {
@@ -158,7 +171,7 @@ impl Content {
         } else {
             let header = safetensors::Table::read(&mut file, size)?;
             let keys = header.keys().into_iter().zip(0..).collect();
-            Ok((Self::Safetensors(file, header), keys))
+            Ok((Self::Safetensors(file.into(), header), keys))
         }
     }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use bytes::BytesMut;
 
 use super::storage::{ALIGNMENT, HUGE_PAGE, zeroed_block};
-use crate::data::{Container, Result, Storage, Tensor};
+use crate::data::{Container, ElementType, Result, Storage, Tensor, Typespec};
 
 const BLOCK_BYTES: usize = 32 * HUGE_PAGE;
 /// A larger tensor lies mostly on huge pages of its own.
@@ -32,17 +32,37 @@ impl Arena {
     }
 
     fn pack_one(&mut self, tensor: Tensor) -> Result<Tensor> {
-        let length = tensor.bytes().len();
-        if !Storage::of(&tensor).is_shared() || length > LARGEST {
+        if !Self::takes(tensor.spec()) {
             return Ok(tensor);
         }
+        self.filled(tensor.spec().clone(), |bytes| {
+            bytes.copy_from_slice(tensor.bytes());
+            Ok(())
+        })
+    }
+
+    /// As [`Tensor::filled`].
+    pub(crate) fn filled(
+        &mut self,
+        spec: Typespec,
+        fill: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<Tensor> {
+        if !Self::takes(&spec) {
+            return Tensor::filled(spec, fill);
+        }
+        let length = spec.byte_size();
         if self.free.len() < length {
             self.free = zeroed_block(BLOCK_BYTES)?;
         }
         let mut block = self.free.split_to(length.next_multiple_of(ALIGNMENT));
         block.truncate(length);
-        block.copy_from_slice(tensor.bytes());
-        Storage::from_block(block).into_tensor(tensor.spec().clone())
+        fill(&mut block)?;
+        Storage::from_block(block).into_tensor(spec)
+    }
+
+    /// The smallest tensors are held inline, and a `pred` needs its bytes checked.
+    fn takes(spec: &Typespec) -> bool {
+        (ALIGNMENT + 1..=LARGEST).contains(&spec.byte_size()) && spec.element() != ElementType::Pred
     }
 }
 

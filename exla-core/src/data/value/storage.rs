@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use bytes::{Buf, Bytes, BytesMut};
+use memmap2::Mmap;
 
-use crate::data::{Error, Result};
+use crate::data::{ElementType, Error, Result, Typespec};
 
 /// XLA's CPU backend can use host memory without a copy only at this alignment.
 pub(super) const ALIGNMENT: usize = 64;
@@ -20,6 +21,7 @@ pub struct Storage(Held);
 enum Held {
     Inline { len: u8, words: Words },
     Shared(Arc<BytesMut>),
+    Mapped(Arc<Mmap>),
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -42,6 +44,17 @@ impl Storage {
     /// The block must be aligned.
     pub(super) fn from_block(block: BytesMut) -> Self {
         Self(Held::Shared(Arc::new(block)))
+    }
+
+    /// Whether a tensor at this place in a file could be used where it lies. A `pred` could hold any byte.
+    pub(crate) fn can_be_mapped(offset: u64, spec: &Typespec) -> bool {
+        let is_large = spec.byte_size() > INLINE_BYTES;
+        offset.is_multiple_of(ALIGNMENT as u64) && is_large && spec.element() != ElementType::Pred
+    }
+
+    /// The mapping must be aligned.
+    pub(crate) fn from_mapping(mapping: Mmap) -> Self {
+        Self(Held::Mapped(Arc::new(mapping)))
     }
 
     /// A copy of `bytes`.
@@ -73,6 +86,7 @@ impl Storage {
         match &self.0 {
             Held::Inline { len, words } => &bytemuck::bytes_of(words)[..usize::from(*len)],
             Held::Shared(block) => block,
+            Held::Mapped(mapping) => mapping,
         }
     }
 
@@ -84,13 +98,14 @@ impl Storage {
                 Some(&mut bytemuck::bytes_of_mut(words)[..usize::from(*len)])
             }
             Held::Shared(block) => Arc::get_mut(block).map(|block| &mut block[..]),
+            Held::Mapped(_) => None,
         }
     }
 
     /// Whether clones point at the same memory, which then never moves.
     #[inline]
     pub fn is_shared(&self) -> bool {
-        matches!(self.0, Held::Shared(_))
+        !matches!(self.0, Held::Inline { .. })
     }
 }
 
