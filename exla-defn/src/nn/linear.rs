@@ -6,9 +6,11 @@ use exla_derive::Container;
 use exla_kernels::BLOCK;
 
 use crate::axes::resized_along;
-use crate::kernel::builtin::{DENSE, LINEAR, in_f32};
+use crate::kernel::builtin::{
+    DENSE, DEQUANTIZE, LINEAR, LINEARS, LayerOperands, block_format, in_f32,
+};
 use crate::ops::{Takes, as_factor, as_indices, check};
-use crate::trace::op;
+use crate::trace::{op, try_op};
 use crate::{Expr, Operand};
 
 /// The weights of a linear layer or an embedding, with the names and the layout that PyTorch saves.
@@ -17,7 +19,8 @@ use crate::{Expr, Operand};
 #[derive(Clone, Debug, PartialEq, Container)]
 #[non_exhaustive]
 pub struct Linear<T> {
-    /// `[outputs, inputs]`, in `f32`, `bf16`, `f16`, or in `s8` with scales.
+    /// `[outputs, inputs]`, in `f32`, `bf16`, `f16`, or in `s8` with scales. Or, in one of GGUF's
+    /// [formats](super::BlockFormat), `u8[outputs, blocks, bytes of a block]`.
     pub weight: T,
     /// A `bf16` factor for each 32 neighbours in a row of `s8` weights, and for the rest of the row.
     pub scales: Option<T>,
@@ -40,11 +43,17 @@ impl<T> Linear<T> {
     /// Checks that the parts fit each other, and gives the number of outputs and of inputs.
     pub(super) fn sizes(&self, spec: impl Fn(&T) -> Typespec) -> Result<[usize; 2]> {
         let weight = spec(&self.weight);
-        let &[outputs, inputs] = weight.dims() else {
-            invalid!("a linear layer's weight must be [outputs, inputs], not {weight}");
+        let [outputs, inputs] = match (weight.element(), weight.dims()) {
+            (ElementType::U8, &[outputs, blocks, _]) => {
+                [outputs, blocks * block_format(&weight)?.weights()]
+            }
+            (element, &[outputs, inputs]) if element != ElementType::U8 => [outputs, inputs],
+            _ => invalid!(
+                "a linear layer's weight must be [outputs, inputs], or u8 in blocks, not {weight}"
+            ),
         };
         match (weight.element(), &self.scales) {
-            (ElementType::F32 | ElementType::Bf16 | ElementType::F16, None) => {}
+            (ElementType::F32 | ElementType::Bf16 | ElementType::F16 | ElementType::U8, None) => {}
             (ElementType::S8, Some(scales)) => {
                 let wanted = Typespec::new(ElementType::Bf16, [outputs, inputs.div_ceil(BLOCK)]);
                 wanted.expect(&spec(scales), || format!("the scales of the weight {weight}"))?;
@@ -78,14 +87,19 @@ impl Linear<Expr> {
             let indices = as_indices(indices.into())?;
             let is_inside = indices.greater_equal(0) & indices.convert::<i64>().less(count);
             check(is_inside, &format!("a token is outside the embedding, which has {count} rows"));
-            let scales = self.scales.map(|scales| scales.take(0, indices));
-            Ok(in_f32(self.weight.take(0, indices), scales))
+            let rows = self.weight.take(0, indices);
+            if rows.element() == ElementType::U8 {
+                return Ok(DEQUANTIZE.push(&[rows], &[])?[0]);
+            }
+            Ok(in_f32(rows, self.scales.map(|scales| scales.take(0, indices))))
         })
     }
 }
 
 impl Expr {
     /// Applies a linear layer along the last axis. It adds in `f32`, and gives this tensor's type.
+    ///
+    /// For weights in blocks, the CPU rounds each 32 numbers of a row to 8 bits, as llama.cpp does.
     #[doc = example!(
         "let weight = constant([1.0f32, 2.0, 3.0, 4.0]).reshape([2, 2]);",
         "let layer = Linear::new(weight).with_bias(constant([0.5f32, 0.5]));",
@@ -109,9 +123,34 @@ impl Expr {
     pub fn linear_to_f32(self, layer: &Linear<Self>) -> Self {
         op("linear_to_f32", || apply(self, layer))
     }
+
+    /// Applies several layers to the same rows, which is faster than one by one.
+    #[doc = example!(
+        "let [double, triple] = [2.0f32, 3.0].map(|by| Linear::new(constant(by).reshape([1, 1])));",
+        "let [a, b] = constant([10.0f32]).linear_each([&double, &triple]);",
+        "(a, b)" => "[20.0] and [30.0]"
+    )]
+    #[track_caller]
+    pub fn linear_each<const N: usize>(self, layers: [&Linear<Self>; N]) -> [Self; N] {
+        let results = try_op("linear_each", || apply_each(self, layers.map(|layer| (layer, None))));
+        results.map_or([Self::PLACEHOLDER; N], |all| all.map(|y| y.convert_to(self.element())))
+    }
+
+    /// Applies a layer, and adds a residual of the result's shape on the way. It gives the residual's type.
+    #[doc = example!(
+        "let double = Linear::new(constant(2.0f32).reshape([1, 1]));",
+        "constant([10.0f32]).linear_plus(&double, constant([1.0f32]))" => "[21.0]"
+    )]
+    #[track_caller]
+    pub fn linear_plus(self, layer: &Linear<Self>, residual: Self) -> Self {
+        op("linear_plus", || {
+            Ok(apply_each(self, [(layer, Some(residual))])?[0].convert_to(residual.element()))
+        })
+    }
 }
 
-fn apply(x: Expr, layer: &Linear<Expr>) -> Result<Expr> {
+/// The rows as a matrix, and what the layer makes of them.
+fn as_matrix(x: Expr, layer: &Linear<Expr>) -> Result<(Expr, Typespec)> {
     let spec = x.checked()?;
     let [outputs, inputs] = layer.sizes(|part| part.spec())?;
     Takes::Floats.check(&spec)?;
@@ -121,8 +160,15 @@ fn apply(x: Expr, layer: &Linear<Expr>) -> Result<Expr> {
     let Some((_, leading)) = spec.dims().split_last().filter(|(last, _)| **last == inputs) else {
         invalid!("the last axis of {spec} must have the layer's {inputs} inputs");
     };
+    let result = resized_along(&spec, leading.len(), outputs).with_element(ElementType::F32);
+    Ok((x.reshape([leading.iter().product(), inputs]), result))
+}
 
-    let x = x.reshape([leading.iter().product(), inputs]);
+fn apply(x: Expr, layer: &Linear<Expr>) -> Result<Expr> {
+    if layer.weight.element() == ElementType::U8 {
+        return Ok(apply_each(x, [(layer, None)])?[0]);
+    }
+    let (x, result) = as_matrix(x, layer)?;
     let bias = layer.bias.map(|bias| bias.convert::<f32>());
     let y = match (layer.scales, bias) {
         (None, None) => LINEAR.push(&[as_factor(x), layer.weight], &[])?[0],
@@ -132,5 +178,38 @@ fn apply(x: Expr, layer: &Linear<Expr>) -> Result<Expr> {
             bias.map_or(y, |bias| y + bias)
         }
     };
-    y.reshape_like(resized_along(&spec, leading.len(), outputs).with_element(ElementType::F32))
+    y.reshape_like(result)
+}
+
+/// Each layer comes with its residual.
+fn apply_each<const N: usize>(
+    x: Expr,
+    layers: [(&Linear<Expr>, Option<Expr>); N],
+) -> Result<[Expr; N]> {
+    let mut operands = vec![x];
+    let mut attributes = Vec::new();
+    let mut specs = Vec::new();
+    for (layer, residual) in layers {
+        let (rows, result) = as_matrix(x, layer)?;
+        operands[0] = rows.convert::<f32>();
+        let residual = residual.map(|residual| residual.convert::<f32>());
+        if let Some(residual) = residual {
+            result.unnamed().expect(&residual.checked()?.unnamed(), || "the residual".into())?;
+        }
+        let parts = LayerOperands {
+            weights: layer.weight,
+            scales: layer.scales,
+            bias: layer.bias.map(|bias| bias.convert::<f32>()),
+            residual: residual.map(|residual| residual.reshape([rows.dim(0), layer.weight.dim(0)])),
+        };
+        attributes.push(parts.append_to(&mut operands));
+        specs.push(result);
+    }
+    let mut results = [Expr::PLACEHOLDER; N];
+    for ((result, y), spec) in
+        results.iter_mut().zip(LINEARS.push(&operands, &attributes)?).zip(specs)
+    {
+        *result = y.reshape_like(spec)?;
+    }
+    Ok(results)
 }

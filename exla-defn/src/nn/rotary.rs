@@ -2,12 +2,13 @@
 
 use std::f64::consts::TAU;
 
+use exla_core::ElementType;
 use exla_core::internal::invalid;
 
-use crate::Expr;
-use crate::kernel::builtin::COS_SIN;
-use crate::ops::{Takes, concatenate, constant};
+use crate::kernel::builtin::{COS_SIN, ROTATE, rotated};
+use crate::ops::{Takes, constant};
 use crate::trace::{op, try_op};
+use crate::{Expr, INFER};
 
 /// The frequencies of a rotary embedding. Element `i` of a head turns together with element
 /// `i + width / 2`, as in the checkpoints of transformers.
@@ -36,6 +37,14 @@ impl Rotary {
     /// Makes every wave `factor` times as long.
     pub fn stretched(mut self, factor: f64) -> Self {
         self.frequencies.iter_mut().for_each(|frequency| *frequency /= factor);
+        self
+    }
+
+    /// Makes each wave as many times as long as `factor` says, which gets the number of its pair.
+    pub fn stretched_each(mut self, factor: impl Fn(usize) -> f64) -> Self {
+        for (pair, frequency) in self.frequencies.iter_mut().enumerate() {
+            *frequency /= factor(pair);
+        }
         self
     }
 
@@ -100,11 +109,15 @@ impl Expr {
                     "{spec} must end with the positions {positions:?}, the heads, and the width {width}"
                 );
             }
+            let has_own_angles = spec.rank() == angles.len() && spec.element_count() > 0;
+            if spec.element() == ElementType::F32 && has_own_angles {
+                let flat = self.reshape([positions, &[INFER]].concat());
+                return ROTATE.push(&[flat, rotation.cos, rotation.sin], &[])?[0]
+                    .reshape_like(spec);
+            }
             self.widened(|x| {
-                let cos = rotation.cos.convert_to(x.element());
-                let sin = rotation.sin.convert_to(x.element());
-                let [first, second] = x.split(-1);
-                Ok(concatenate([first * cos - second * sin, second * cos + first * sin], -1))
+                let [cos, sin] = [rotation.cos, rotation.sin].map(|it| it.convert_to(x.element()));
+                Ok(rotated(x, cos, sin))
             })
         })
     }

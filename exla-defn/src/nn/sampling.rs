@@ -1,11 +1,70 @@
-//! Narrows logits down before [`categorical`](crate::ops::random::categorical) draws from them.
+//! Narrows logits down, and draws tokens from them.
 
 use exla_core::internal::invalid;
-use exla_core::{ElementType, Platform, Result};
+use exla_core::{ElementType, Platform, Result, Typespec};
+use exla_derive::Container;
 
+use crate::kernel::builtin::SAMPLE;
 use crate::ops::{Takes, arange, fori_loop, zeros};
 use crate::trace::{op, platform};
 use crate::{Expr, KeepDims, Operand};
+
+/// How each row of logits gives a token. Each field is `[rows]`, so all settings share one program.
+///
+/// The filters apply in this order, as in transformers, and each keeps equals together.
+#[derive(Clone, Debug, PartialEq, Container)]
+pub struct Sampler<T> {
+    /// `f32`: what the logits are divided by. At 0, the likeliest token is taken.
+    pub temperature: T,
+    /// `s32`: keeps this many of the likeliest tokens, or all for 0.
+    pub top_k: T,
+    /// `f32`: keeps the fewest whose probabilities add up to this.
+    pub top_p: T,
+    /// `f32`: keeps those that are at least this many times as likely as the likeliest.
+    pub min_p: T,
+    /// `f32`, random from 0 to 1: the token is the first at which the probabilities add up to more.
+    pub uniform: T,
+}
+
+impl Sampler<Expr> {
+    /// The `s32` token for each row of `[rows, vocabulary]`. It is -1 where a logit is NaN, or the
+    /// largest is not finite.
+    #[doc = example!(
+        "let sampler = Sampler {",
+        "    temperature: constant([0.0f32, 1.0]),",
+        "    top_k: constant([0, 0]),",
+        "    top_p: ones::<f32>([2]),",
+        "    min_p: zeros::<f32>([2]),",
+        "    uniform: constant([0.8f32, 0.8]),",
+        "};",
+        "sampler.draw(constant([0.1f32, 0.6, 0.3]).log().broadcast_to([2, 3]))"
+        => "[1, 2]"
+    )]
+    #[track_caller]
+    pub fn draw(&self, logits: Expr) -> Expr {
+        op("draw", || {
+            let spec = logits.checked()?;
+            Takes::Floats.check(&spec)?;
+            let &[rows, (1..)] = spec.dims() else {
+                invalid!(
+                    "the logits must be [rows, vocabulary], with at least one token, not {spec}"
+                );
+            };
+            let Self { temperature, top_k, top_p, min_p, uniform } = *self;
+            Typespec::of::<i32>([rows]).expect(&top_k.checked()?, || "top_k".into())?;
+            for (name, floats) in [
+                ("temperature", temperature),
+                ("top_p", top_p),
+                ("min_p", min_p),
+                ("uniform", uniform),
+            ] {
+                Typespec::of::<f32>([rows]).expect(&floats.checked()?, || name.into())?;
+            }
+            let logits = logits.stop_gradient().convert::<f32>();
+            Ok(SAMPLE.push(&[logits, temperature, top_k, top_p, min_p, uniform], &[])?[0])
+        })
+    }
+}
 
 impl Expr {
     /// Keeps the `k` largest logits along the last axis, with their equals, and sets the others to
@@ -61,7 +120,7 @@ impl Expr {
 }
 
 /// For a GPU, where `top_k` sorts the whole row.
-fn kth_largest(logits: Expr, k: usize) -> Result<Expr> {
+pub(crate) fn kth_largest(logits: Expr, k: impl Into<Operand> + Copy) -> Result<Expr> {
     const SIGN: u32 = 1 << 31;
     let bits = logits.bitcast::<u32>();
     let ranks = bits.less(SIGN).select(bits | SIGN, !bits);

@@ -5,16 +5,17 @@ use std::str::FromStr;
 
 use exla_core::internal::invalid;
 use exla_core::{ElementType, Error, Result, Tensor, Threads, Typespec, bf16, f16};
-use exla_kernels::{BLOCK, quantize_row};
+use exla_kernels::{BLOCK, BlockFormat, dequantize, quantize, quantize_row};
 use half::slice::HalfFloatSliceExt;
 use parking_lot::Mutex;
 
 use super::Linear;
+use crate::kernel::builtin::block_format;
 
 /// The rows that one thread converts at a time.
 const TASK_ROWS: usize = 32;
 
-/// How a [`Linear`] keeps its weights. It reads and prints as `f32`, `bf16` or `int8`.
+/// How a [`Linear`] keeps its weights. It reads and prints as its name in lower case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum WeightFormat {
@@ -24,15 +25,33 @@ pub enum WeightFormat {
     Bf16,
     /// 8.5 bits: an `s8`, and a `bf16` scale for each 32.
     Int8,
+    /// 8.5 bits too, as [`BlockFormat::Q8_0`]. Many rows take it several times as fast as `Int8`,
+    /// since they are rounded as well. The inputs must be a multiple of 32.
+    Q8_0,
+    /// 4.5 bits, as [`BlockFormat::Q4_0`]. The inputs must be a multiple of 32.
+    Int4,
 }
 
 impl WeightFormat {
-    fn element(self) -> ElementType {
+    fn blocks(self) -> Option<BlockFormat> {
         match self {
-            Self::F32 => ElementType::F32,
-            Self::Bf16 => ElementType::Bf16,
-            Self::Int8 => ElementType::S8,
+            Self::Q8_0 => Some(BlockFormat::Q8_0),
+            Self::Int4 => Some(BlockFormat::Q4_0),
+            _ => None,
         }
+    }
+
+    /// That of a weight of this many outputs and inputs.
+    fn spec(self, [outputs, inputs]: [usize; 2]) -> Result<Typespec> {
+        Ok(match (self, self.blocks()) {
+            (_, Some(_)) if !inputs.is_multiple_of(BLOCK) => {
+                invalid!("{self} needs a multiple of {BLOCK} inputs, and the layer has {inputs}")
+            }
+            (_, Some(blocks)) => Typespec::of::<u8>([outputs, inputs / BLOCK, blocks.bytes()]),
+            (Self::F32, _) => Typespec::of::<f32>([outputs, inputs]),
+            (Self::Bf16, _) => Typespec::of::<bf16>([outputs, inputs]),
+            _ => Typespec::of::<i8>([outputs, inputs]),
+        })
     }
 }
 
@@ -42,6 +61,8 @@ impl fmt::Display for WeightFormat {
             Self::F32 => "f32",
             Self::Bf16 => "bf16",
             Self::Int8 => "int8",
+            Self::Q8_0 => "q8_0",
+            Self::Int4 => "int4",
         })
     }
 }
@@ -54,7 +75,9 @@ impl FromStr for WeightFormat {
             "f32" => Ok(Self::F32),
             "bf16" => Ok(Self::Bf16),
             "int8" => Ok(Self::Int8),
-            _ => invalid!("weights are stored as f32, bf16 or int8, not {name:?}"),
+            "q8_0" => Ok(Self::Q8_0),
+            "int4" => Ok(Self::Int4),
+            _ => invalid!("weights are stored as f32, bf16, int8, q8_0 or int4, not {name:?}"),
         }
     }
 }
@@ -63,30 +86,36 @@ impl Linear<Tensor> {
     /// The same layer with its weights in another format, each rounded to the nearest.
     ///
     /// # Errors
-    /// If the layer's parts do not fit each other, or `int8` is asked of an infinite weight or a NaN.
+    /// If the layer's parts do not fit each other, or integers are asked of an infinite weight or a NaN.
     pub fn stored_as(self, format: WeightFormat) -> Result<Self> {
         let [outputs, inputs] = self.host_sizes()?;
-        if self.weight.spec().element() == format.element() {
+        let spec = format.spec([outputs, inputs])?;
+        if self.weight.spec().unnamed() == spec {
             return Ok(self);
         }
         let blocks = inputs.div_ceil(BLOCK);
         let is_scaled = format == WeightFormat::Int8;
         let scales = Mutex::new(vec![bf16::ZERO; if is_scaled { outputs * blocks } else { 0 }]);
-        let weight = self.map_rows(format.element(), |number, row, target| {
-            match format {
-                WeightFormat::F32 => target.copy_from_slice(bytemuck::cast_slice(row)),
-                WeightFormat::Bf16 => {
+        let weight = self.map_rows(spec, |number, row, target| {
+            let outcome = match (format, format.blocks()) {
+                (_, Some(blocks)) => quantize(blocks, row, target),
+                (WeightFormat::F32, _) => {
+                    target.copy_from_slice(bytemuck::cast_slice(row));
+                    Ok(())
+                }
+                (WeightFormat::Bf16, _) => {
                     bytemuck::cast_slice_mut::<_, bf16>(target).convert_from_f32_slice(row);
+                    Ok(())
                 }
-                WeightFormat::Int8 => {
+                _ => {
                     let mut of_row = vec![bf16::ZERO; blocks];
-                    if let Err(error) =
-                        quantize_row(row, bytemuck::cast_slice_mut(target), &mut of_row)
-                    {
-                        invalid!("cannot quantize row {number} of {}: {error}", self.weight.spec());
-                    }
+                    let outcome = quantize_row(row, bytemuck::cast_slice_mut(target), &mut of_row);
                     scales.lock()[number * blocks..][..blocks].copy_from_slice(&of_row);
+                    outcome
                 }
+            };
+            if let Err(error) = outcome {
+                invalid!("cannot quantize row {number} of {}: {error}", self.weight.spec());
             }
             Ok(())
         })?;
@@ -121,6 +150,9 @@ impl Linear<Tensor> {
     /// A layer from a matrix of floats that is `[inputs, outputs]`, as Flax and GPT-2 save theirs.
     pub fn from_transposed(matrix: &Tensor) -> Result<Self> {
         let [inputs, outputs] = Self::new(matrix.clone()).host_sizes()?;
+        if !matrix.spec().element().is_float() {
+            invalid!("cannot transpose {}, whose weights are in blocks", matrix.spec());
+        }
         let spec = Typespec::new(matrix.spec().element(), [outputs, inputs]);
         let weight = Tensor::filled(spec, |target| {
             match matrix.spec().element().size() {
@@ -139,13 +171,13 @@ impl Linear<Tensor> {
     /// A new weight, of which `write` makes each row from its number and its values in `f32`.
     fn map_rows(
         &self,
-        element: ElementType,
+        spec: Typespec,
         write: impl Fn(usize, &[f32], &mut [u8]) -> Result<()> + Sync,
     ) -> Result<Tensor> {
-        let [_, inputs] = self.host_sizes()?;
-        let row_bytes = (inputs * element.size()).max(1);
+        let [outputs, inputs] = self.host_sizes()?;
+        let row_bytes = (spec.byte_size() / outputs.max(1)).max(1);
         let failure = Mutex::new(Ok(()));
-        Tensor::filled(self.weight.spec().with_element(element), |bytes| {
+        Tensor::filled(spec, |bytes| {
             Threads::all().for_each_chunk(bytes, TASK_ROWS * row_bytes, |task, rows| {
                 let mut row = vec![0.0; inputs];
                 for (number, target) in (task * TASK_ROWS..).zip(rows.chunks_mut(row_bytes)) {
@@ -162,7 +194,7 @@ impl Linear<Tensor> {
     /// The layer's parts must have been checked.
     fn read_row(&self, number: usize, row: &mut [f32]) {
         let element = self.weight.spec().element();
-        let row_bytes = row.len() * element.size();
+        let row_bytes = self.weight.bytes().len() / self.weight.spec().dims()[0];
         let bytes = &self.weight.bytes()[number * row_bytes..][..row_bytes];
         if let Some(scales) = &self.scales {
             let scales: &[bf16] = bytemuck::cast_slice(scales.bytes());
@@ -173,6 +205,9 @@ impl Linear<Tensor> {
             return;
         }
         match element {
+            ElementType::U8 => {
+                dequantize(block_format(self.weight.spec()).expect("it was checked"), bytes, row)
+            }
             ElementType::Bf16 => bytemuck::cast_slice::<_, bf16>(bytes).convert_to_f32_slice(row),
             ElementType::F16 => bytemuck::cast_slice::<_, f16>(bytes).convert_to_f32_slice(row),
             _ => row.copy_from_slice(bytemuck::cast_slice(bytes)),

@@ -7,7 +7,8 @@ use exla_core::{ElementType, Result};
 
 use super::elementwise::Takes;
 use super::gather::indices;
-use crate::kernel::builtin::GELU;
+use crate::kernel::Kernel;
+use crate::kernel::builtin::{GEGLU, GELU, SWIGLU};
 use crate::trace::op;
 use crate::{Axes, Axis, Expr, KeepDims};
 
@@ -56,6 +57,28 @@ impl Expr {
     #[track_caller]
     pub fn silu(self) -> Self {
         op("silu", || Ok(self * self.sigmoid()))
+    }
+
+    /// The [`silu`](Self::silu) of these gates, times `values`.
+    #[doc = example!("constant([0.0f32, 2.0]).swiglu(constant([5.0f32, 10.0]))" => "[0.0, 17.616]")]
+    #[track_caller]
+    pub fn swiglu(self, values: Self) -> Self {
+        op("swiglu", || self.gated(&SWIGLU, values))
+    }
+
+    /// The [`gelu`](Self::gelu) of these gates, times `values`.
+    #[doc = example!("constant([0.0f32, 1.0]).geglu(constant([5.0f32, 10.0]))" => "[0.0, 8.412]")]
+    #[track_caller]
+    pub fn geglu(self, values: Self) -> Self {
+        op("geglu", || self.gated(&GEGLU, values))
+    }
+
+    fn gated(self, kernel: &'static Kernel, values: Self) -> Result<Self> {
+        let spec = self.checked()?;
+        if spec.element() == ElementType::F32 && spec == values.checked()? {
+            return Ok(kernel.push(&[self, values], &[])?[0]);
+        }
+        Ok((kernel.definition)(&[self, values], &[])?[0])
     }
 
     /// `log(1 + exp(x))`, without overflow.

@@ -67,5 +67,5 @@ fn weights_that_cannot_be_converted_or_joined_are_refused() {
     let biased = layer(&[2, 3]).with_bias(floats([0.0; 2]));
     assert_error(Linear::concatenate(&[layer(&[2, 3]), biased]), &["only some"]);
     assert_error(Linear::concatenate(&[]), &["no linear layers"]);
-    assert_error("q4".parse::<WeightFormat>(), &["f32, bf16 or int8", "q4"]);
+    assert_error("q4".parse::<WeightFormat>(), &["f32, bf16, int8, q8_0 or int4", "q4"]);
 }

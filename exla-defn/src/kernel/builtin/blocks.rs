@@ -55,7 +55,7 @@ pub(crate) fn merge_blocks(
 }
 
 /// With every coordinate, in order, XLA has no reason to transpose the whole.
-fn listed_blocks(sizes: &[usize]) -> GatherDims {
+pub(super) fn listed_blocks(sizes: &[usize]) -> GatherDims {
     GatherDims {
         start_index_map: (0..sizes.len()).collect(),
         slice_sizes: sizes.into(),

@@ -5,6 +5,7 @@ use exla_kernels::{
     BLOCK, Instructions, Layout, ProductShape, Weights, add_bias, multiply_and_add, multiply_bf16,
 };
 
+use super::dequantize::{block_format, dequantized};
 use super::{MISFIT, along_last_axis};
 use crate::Expr;
 use crate::batch::{merge_rows_into, split_rows_from};
@@ -32,17 +33,23 @@ pub(crate) static DENSE: Kernel = Kernel::new("exla.dense", define_dense)
     .vmap(Vmap::Custom(map_dense));
 
 fn define_linear(operands: &[Expr], _: &[i64]) -> Result<Vec<Expr>> {
+    Ok(vec![with_stored_weights(operands[0], operands[1], operands.get(2).copied())?])
+}
+
+/// The product with weights of `[batch.., out, in]`, or in blocks.
+pub(super) fn with_stored_weights(x: Expr, weights: Expr, scales: Option<Expr>) -> Result<Expr> {
     /// With more rows, a product is worth the widened copy that it needs.
     const FEW_ROWS: usize = 16;
-    let &[x, weights, scales] = operands else {
-        return Ok(vec![widening_product(operands[0], operands[1], true)?]);
+    let weights = match (weights.element(), scales) {
+        (ElementType::U8, _) => dequantized(weights)?,
+        (_, Some(_)) => in_f32(weights, scales),
+        (_, None) => return widening_product(x, weights, true),
     };
-    let weights = in_f32(weights, Some(scales));
     if platform()? == Platform::Cpu || x.dim(-2) > FEW_ROWS {
-        return Ok(vec![x.matmul(weights.t())]);
+        return Ok(x.matmul(weights.t()));
     }
     // A GPU widens inside the kernel of a sum, but cannot do so inside that of a product.
-    Ok(vec![(x.expand_dims(-2) * weights.expand_dims(-3)).sum(-1)])
+    Ok((x.expand_dims(-2) * weights.expand_dims(-3)).sum(-1))
 }
 
 fn define_matmul(operands: &[Expr], _: &[i64]) -> Result<Vec<Expr>> {
@@ -116,12 +123,16 @@ fn product(
     Ok(())
 }
 
-fn stored<'a>(values: TensorView<'a>, scales: &[TensorView<'a>]) -> Result<Weights<'a>, BoxError> {
+pub(super) fn stored<'a>(
+    values: TensorView<'a>,
+    scales: &[TensorView<'a>],
+) -> Result<Weights<'a>, BoxError> {
     Ok(match (values.spec().element(), scales) {
         (ElementType::F32, []) => Weights::F32(values.as_slice()?),
         (ElementType::Bf16, []) => Weights::Bf16(values.as_slice()?),
         (ElementType::F16, []) => Weights::F16(values.as_slice()?),
         (ElementType::S8, []) => Weights::Int8(values.as_slice()?),
+        (ElementType::U8, []) => Weights::Blocks(block_format(values.spec())?, values.as_slice()?),
         (ElementType::S8, [scales]) => {
             Weights::Int8Blocks { values: values.as_slice()?, scales: scales.as_slice()? }
         }
