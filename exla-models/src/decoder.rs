@@ -1,0 +1,93 @@
+//! What an architecture must bring for the engine to run it.
+
+use exla::nn::{Causal, PageTables, PagedCache, attention};
+use exla::prelude::*;
+
+use crate::{Checkpoint, Result};
+
+/// A language model, written once over a flat list of tokens, which may belong to many sequences.
+///
+/// Derive [`Container`](macro@Container) for a struct of its weights, and implement this for the one
+/// that holds [`Expr`]s. [`families`](crate::families) has examples.
+pub trait Decoder: Container<Expr> + 'static {
+    /// Reads the weights.
+    fn load(checkpoint: &mut Checkpoint) -> Result<(Self::With<Tensor>, Sizes)>;
+
+    /// From `s32[tokens]` and their positions to `[tokens, width]`. Tokens must meet nowhere but in
+    /// [`Cache::attend`].
+    fn hidden(&self, tokens: Expr, positions: Expr, cache: &mut Cache) -> Expr;
+
+    /// From some rows of that to the logits of the tokens that follow them, as `[rows, vocabulary]`.
+    fn logits(&self, hidden: Expr) -> Expr;
+}
+
+/// What the engine must know of a model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sizes {
+    /// How often the model calls [`Cache::attend`].
+    pub layers: usize,
+    /// The heads of the keys and of the values.
+    pub key_heads: usize,
+    /// The numbers in one head.
+    pub head_width: usize,
+    /// The most tokens in a sequence.
+    pub context: usize,
+    /// How many tokens there are.
+    pub vocabulary: usize,
+}
+
+/// Where a model's attention finds the tokens before each one.
+#[derive(Debug)]
+pub struct Cache {
+    positions: Expr,
+    pages: Option<(PagedCache<Expr>, PageTables<Expr>)>,
+    next_layer: usize,
+}
+
+impl Cache {
+    /// Among the tokens themselves, as in training. Sequences lie end to end, each from position 0.
+    pub fn none(positions: Expr) -> Self {
+        Self { positions, pages: None, next_layer: 0 }
+    }
+
+    /// In pages, to which the new tokens are added.
+    pub fn paged(pages: PagedCache<Expr>, tables: PageTables<Expr>) -> Self {
+        Self { positions: tables.positions, pages: Some((pages, tables)), next_layer: 0 }
+    }
+
+    /// The pages, with the new tokens in them.
+    pub fn into_pages(self) -> Option<PagedCache<Expr>> {
+        self.pages.map(|(pages, _)| pages)
+    }
+
+    /// The attention of the next layer, from three of `[tokens, heads, width]` to `[tokens, heads * width]`.
+    #[track_caller]
+    pub fn attend(&mut self, queries_keys_values: [Expr; 3], causal: Causal) -> Expr {
+        let layer = self.next_layer;
+        self.next_layer += 1;
+        let mixed = match &mut self.pages {
+            Some((pages, tables)) => pages.attend(layer, queries_keys_values, tables, causal),
+            None => among_themselves(queries_keys_values, self.positions, causal),
+        };
+        mixed.reshape([self.positions.dim(0), INFER])
+    }
+}
+
+fn among_themselves(
+    [mut queries, keys, values]: [Expr; 3],
+    positions: Expr,
+    causal: Causal,
+) -> Expr {
+    let places = arange(positions.dim(0));
+    let distances = places.expand_dims(1) - places;
+    let mut is_visible =
+        distances.greater_equal(0) & distances.less_equal(positions.expand_dims(1));
+    if let Some(window) = causal.window {
+        is_visible &= distances.less(window.min(positions.dim(0)));
+    }
+    if let Some(scale) = causal.scale {
+        queries *= scale * (queries.dim(2) as f64).sqrt();
+    }
+    let [queries, keys, values] = [queries, keys, values].map(|heads| heads.expand_dims(0));
+    attention(queries, keys, values, Some(is_visible))
+}

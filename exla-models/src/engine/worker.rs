@@ -1,0 +1,106 @@
+//! The engine's thread: it takes requests in, plans a step, runs it, and hands its tokens out.
+
+use std::sync::mpsc::Receiver;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use super::Stats;
+use super::batch::Batch;
+use super::request::{Event, Finish, Request, Token};
+use super::runner::Runner;
+use super::scheduler::{Scheduler, Sequence, Slice};
+use crate::Result;
+
+pub(super) struct Worker {
+    pub scheduler: Scheduler<Request>,
+    pub runner: Runner,
+    pub arrivals: Receiver<Vec<Sequence<Request>>>,
+    pub stats: Arc<Mutex<Stats>>,
+}
+
+impl Worker {
+    /// Returns when the engine and all of its answers have been dropped.
+    pub fn run(mut self) {
+        loop {
+            self.scheduler.waiting.extend(self.arrivals.try_iter().flatten());
+            let slices = self.scheduler.plan(Request::is_gone);
+            self.note_queue();
+            if !slices.is_empty() {
+                self.step(&slices);
+            } else if let Ok(arrived) = self.arrivals.recv() {
+                self.scheduler.waiting.extend(arrived);
+            } else {
+                return;
+            }
+        }
+    }
+
+    fn step(&mut self, slices: &[Slice]) {
+        let start = Instant::now();
+        let programs = self.runner.programs();
+        let batch = Batch::new(&self.scheduler.running, slices);
+        let mut tokens = match self.runner.run(&batch).and_then(|output| batch.tokens(&output)) {
+            Ok(tokens) => tokens.into_iter(),
+            Err(error) => {
+                self.runner.drop_cache();
+                if let Some(cause) = self.scheduler.recover(slices) {
+                    cause.request.end(Err(error));
+                }
+                return;
+            }
+        };
+        self.note_step(slices, (programs == self.runner.programs()).then_some(start));
+        for slice in slices {
+            self.scheduler.advance(slice);
+            for token in tokens.by_ref().take(slice.rows.len()) {
+                deliver(&mut self.scheduler.running[slice.sequence], token);
+            }
+        }
+    }
+
+    fn note_queue(&self) {
+        let mut stats = self.stats.lock().expect("no holder of the lock panics");
+        stats.running = self.scheduler.running.len();
+        stats.waiting = self.scheduler.waiting.len();
+        stats.pages_in_use = self.scheduler.pool.held();
+    }
+
+    /// A step that had to get its program first has no start.
+    fn note_step(&self, slices: &[Slice], start: Option<Instant>) {
+        let in_prompt = |slice: &Slice| {
+            let prompt_tokens = self.scheduler.running[slice.sequence].request.prompt_tokens;
+            slice.tokens.end.min(prompt_tokens).saturating_sub(slice.tokens.start)
+        };
+        let prompt_tokens: usize = slices.iter().map(in_prompt).sum();
+        let mut stats = self.stats.lock().expect("no holder of the lock panics");
+        stats.steps += 1;
+        stats.prompt_tokens += prompt_tokens;
+        if let Some(start) = start.filter(|_| prompt_tokens == 0) {
+            stats.decoded_tokens += slices.iter().map(|slice| slice.rows.len()).sum::<usize>();
+            stats.decoding_time += start.elapsed();
+        }
+    }
+}
+
+/// Ending a request closes its queue, which takes it out of the next plan.
+fn deliver(sequence: &mut Sequence<Request>, token: Result<Token>) {
+    let request = &sequence.request;
+    let token = match token {
+        Ok(token) if token.is_in_prompt || request.max_tokens > 0 => token,
+        Ok(_) => return request.end(Ok(Finish::Length)),
+        Err(error) => return request.end(Err(error)),
+    };
+    let Token { id, is_in_prompt, .. } = token;
+    let _ = request
+        .events
+        .try_send(Event::Token { token, cached_tokens: sequence.reused.unwrap_or(0) });
+    if is_in_prompt {
+        return;
+    }
+    sequence.tokens.push(id);
+    if request.sampling.stop_tokens.contains(&id) {
+        request.end(Ok(Finish::Stop));
+    } else if sequence.tokens.len() - request.prompt_tokens == request.max_tokens {
+        request.end(Ok(Finish::Length));
+    }
+}

@@ -1,0 +1,185 @@
+//! A language model with its tokenizer: text in, and text out.
+
+use std::sync::Arc;
+
+use exla::Client;
+use serde_json::Value;
+
+use crate::engine::Weights;
+use crate::error::require;
+use crate::files::ModelFiles;
+use crate::sampling::GenerationConfig;
+use crate::text::{TokenizerFiles, most_bytes};
+use crate::{
+    Checkpoint, Decoder, Engine, Error, Generation, LoadOptions, Message, Result, Sampling,
+    Tokenizer, families,
+};
+
+/// A language model that is ready for requests, from any number of threads and tasks. Clones share it.
+#[derive(Clone, Debug)]
+pub struct TextModel {
+    engine: Engine,
+    text: TextSettings,
+}
+
+/// A language model that has been read, and is on no device yet. Reading needs no plugin, so the
+/// two can load side by side.
+#[derive(Debug)]
+pub struct HostModel {
+    weights: Weights,
+    text: TextSettings,
+    options: LoadOptions,
+}
+
+#[derive(Clone, Debug)]
+struct TextSettings {
+    tokenizer: Arc<Tokenizer>,
+    /// The tokens with which the model ends a text.
+    ends: Vec<u32>,
+    /// What generation_config.json asks for. Only chats use it, so only they fail over it.
+    sampling: Result<Sampling>,
+}
+
+/// The tokens that an answer follows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Prompt {
+    /// There must be at least one.
+    pub tokens: Vec<u32>,
+    /// Whether the end of a turn ends the answer too.
+    pub is_chat: bool,
+}
+
+type LoadWeights = fn(&mut Checkpoint) -> Result<Weights>;
+
+impl HostModel {
+    /// Finds a model as [`TextModel::load`] does, and reads it.
+    pub fn read(model: &str, options: &LoadOptions) -> Result<Self> {
+        Self::read_with(model, options, families::decoder_for)
+    }
+
+    /// The same for an architecture of your own.
+    pub fn read_as<D: Decoder>(model: &str, options: &LoadOptions) -> Result<Self> {
+        Self::read_with(model, options, |_| Ok(Weights::load::<D>))
+    }
+
+    fn read_with(
+        model: &str,
+        options: &LoadOptions,
+        choose: fn(&Value) -> Result<LoadWeights>,
+    ) -> Result<Self> {
+        let files = ModelFiles::find(model, options)?;
+        let mut checkpoint = Checkpoint::of(&files, options, |config| choose(config).map(drop))?;
+        let config: Value = checkpoint.config()?;
+        let (generation, parse_tokenizer): (
+            GenerationConfig,
+            Box<dyn FnOnce() -> Result<Tokenizer> + Send>,
+        ) = match &files {
+            ModelFiles::Folder(folder) => {
+                let fetched = TokenizerFiles::fetch(folder)?;
+                (folder.json_or_default("generation_config.json")?, Box::new(|| fetched.parse()))
+            }
+            ModelFiles::Gguf(file) => {
+                (checkpoint.parse(&file.generation_config()?)?, Box::new(|| file.tokenizer()))
+            }
+        };
+        let load = choose(&config)?;
+        let (weights, tokenizer) = std::thread::scope(|scope| {
+            let tokenizer = scope.spawn(parse_tokenizer);
+            (load(&mut checkpoint), tokenizer.join())
+        });
+        let weights = weights?;
+        let tokenizer = tokenizer
+            .map_err(|_| Error::Model(format!("the tokenizer of {model} is damaged")))??;
+        checkpoint.finish()?;
+
+        let mut ends = generation.ends(&config)?;
+        if ends.is_empty() {
+            ends.extend(tokenizer.inner.token_to_id("<|endoftext|>"));
+        }
+        let text =
+            TextSettings { tokenizer: Arc::new(tokenizer), ends, sampling: generation.sampling() };
+        Ok(Self { weights, text, options: options.clone() })
+    }
+
+    /// Puts it on the client's device.
+    pub fn start(self, client: &Client) -> Result<TextModel> {
+        Ok(TextModel { engine: Engine::new(client, self.weights, &self.options)?, text: self.text })
+    }
+}
+
+impl TextModel {
+    /// Loads a model of one of the [`families`], and downloads it first if need be.
+    ///
+    /// `model` is a folder, a GGUF file, `OWNER/NAME` on the hub, or `OWNER/NAME/FILE.gguf` there.
+    /// The last two may end with `@REVISION`.
+    pub fn load(client: &Client, model: &str, options: &LoadOptions) -> Result<Self> {
+        HostModel::read(model, options)?.start(client)
+    }
+
+    /// Starts the assistant's answer. What `sampling` leaves open is as the model's generation_config.json has it.
+    pub fn chat(&self, messages: &[Message], sampling: Sampling) -> Result<Generation> {
+        let defaults = self.text.sampling.as_ref().map_err(Clone::clone)?;
+        self.generate(self.chat_prompt(messages)?, sampling.or(defaults))
+    }
+
+    /// A text to be continued.
+    pub fn prompt(&self, text: &str) -> Result<Prompt> {
+        self.check_bytes(text.len())?;
+        Ok(Prompt { tokens: self.text.tokenizer.encode(text)?, is_chat: false })
+    }
+
+    /// A conversation, up to where the assistant goes on.
+    pub fn chat_prompt(&self, messages: &[Message]) -> Result<Prompt> {
+        self.check_bytes(messages.iter().map(|it| it.role.len() + it.content.len() + 1).sum())?;
+        Ok(Prompt { tokens: self.text.tokenizer.encode_chat(messages)?, is_chat: true })
+    }
+
+    /// Starts an answer with these settings alone.
+    ///
+    /// # Errors
+    /// A request that could never run is refused here, as by [`Engine::check`].
+    pub fn generate(&self, prompt: Prompt, sampling: Sampling) -> Result<Generation> {
+        Ok(self.generate_all([(prompt, sampling)])?.remove(0))
+    }
+
+    /// Starts several, which then share their first step. If one is refused, none starts.
+    pub fn generate_all(
+        &self,
+        requests: impl IntoIterator<Item = (Prompt, Sampling)>,
+    ) -> Result<Vec<Generation>> {
+        let TextSettings { tokenizer, ends, .. } = &self.text;
+        let mut stops = Vec::new();
+        let answers =
+            self.engine.submit_all(requests.into_iter().map(|(prompt, mut sampling)| {
+                stops.push(sampling.stop.clone());
+                if !sampling.ignores_end {
+                    let ends_of_turns = tokenizer.ends_of_turns.iter().filter(|_| prompt.is_chat);
+                    sampling.stop_tokens.extend(ends.iter().chain(ends_of_turns));
+                }
+                (prompt.tokens, sampling)
+            }))?;
+        let as_text = |(tokens, stops)| Generation::new(tokens, tokenizer.clone(), stops);
+        Ok(answers.into_iter().zip(stops).map(as_text).collect())
+    }
+
+    /// Its tokenizer.
+    pub fn tokenizer(&self) -> &Tokenizer {
+        &self.text.tokenizer
+    }
+
+    /// The engine that runs it.
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    fn check_bytes(&self, bytes: usize) -> Result<()> {
+        let (tokens, what) = self.engine.longest();
+        let limit = most_bytes(tokens);
+        require!(
+            bytes <= limit,
+            Request,
+            "the prompt's {bytes} bytes overrun {what} of {tokens} tokens, for which the limit is {limit} bytes"
+        );
+        Ok(())
+    }
+}
