@@ -4,9 +4,9 @@
 //! first one, so that it can finish.
 
 use std::ffi::c_int;
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -19,6 +19,8 @@ const ECHO: Duration = Duration::from_millis(250);
 /// The first signal that came, or 0.
 static SIGNAL: AtomicI32 = AtomicI32::new(0);
 static LISTENER: OnceLock<Listener> = OnceLock::new();
+/// While there is one, Ctrl-C calls it and does nothing else.
+static DIVERSION: Mutex<Option<Box<dyn Fn() + Send>>> = Mutex::new(None);
 
 struct Listener {
     has_files: bool,
@@ -35,6 +37,12 @@ pub fn install() -> Result<()> {
     std::thread::Builder::new().name("exla-signals".into()).spawn(move || {
         let mut first_at: Option<Instant> = None;
         for signal in &mut signals {
+            if signal == SIGINT
+                && let Some(diversion) = &*DIVERSION.lock().expect("no holder panics")
+            {
+                diversion();
+                continue;
+            }
             let listener = LISTENER.get().filter(|listener| signal == SIGINT || listener.has_files);
             if listener.is_none() && signal == SIGINT && is_in_background {
                 continue;
@@ -60,6 +68,13 @@ pub fn install() -> Result<()> {
 /// Calls `stop` for the first Ctrl-C. With `has_files` to finish, SIGTERM and SIGHUP count too.
 pub fn listen(has_files: bool, stop: impl Fn() + Send + Sync + 'static) {
     LISTENER.get_or_init(|| Listener { has_files, stop: Box::new(stop) });
+}
+
+/// Makes each Ctrl-C call `instead`, until what this returns is dropped.
+#[cfg(feature = "models")]
+pub fn divert(instead: impl Fn() + Send + 'static) -> impl Sized {
+    *DIVERSION.lock().expect("no holder panics") = Some(Box::new(instead));
+    scopeguard::guard((), |()| *DIVERSION.lock().expect("no holder panics") = None)
 }
 
 /// Ends the process at once, with the status of the signal.

@@ -8,6 +8,8 @@ mod hook_log;
 mod interrupt;
 mod json;
 mod load;
+#[cfg(feature = "models")]
+mod models;
 mod overwrite;
 mod printer;
 mod report;
@@ -44,6 +46,12 @@ fn execute(arguments: &Arguments) -> Result<ExitCode> {
     interrupt::install()?;
     let backend = &arguments.backend;
     let text = match &arguments.command {
+        #[cfg(feature = "models")]
+        Command::Chat(options) => models::chat(backend, options).map(|()| String::new())?,
+        #[cfg(feature = "models")]
+        Command::Generate(options) => models::generate(backend, options).map(|()| String::new())?,
+        #[cfg(feature = "models")]
+        Command::Embed(options) => models::embed(backend, options).map(|()| String::new())?,
         Command::Stream(options) => return stream::stream(backend, options),
         Command::Run(options) => return run::run(backend, options).map(|()| ExitCode::SUCCESS),
         #[cfg(feature = "serve")]

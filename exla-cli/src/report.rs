@@ -2,6 +2,8 @@
 
 use std::fmt;
 use std::io::Write;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -9,6 +11,8 @@ use tracing::{Event, Level, Subscriber, span};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
+
+static SPINNERS_ARE_HIDDEN: AtomicBool = AtomicBool::new(false);
 
 pub fn install() {
     let ours = Targets::new().with_target("exla", Level::INFO);
@@ -25,6 +29,13 @@ pub fn line(text: fmt::Arguments<'_>) {
 
 pub fn output_failed(error: std::io::Error) -> anyhow::Error {
     anyhow::Error::new(error).context("cannot write to standard output")
+}
+
+/// Until what this returns is dropped.
+#[cfg(feature = "models")]
+pub fn hide_spinners() -> impl Sized {
+    SPINNERS_ARE_HIDDEN.store(true, Relaxed);
+    scopeguard::guard((), |()| SPINNERS_ARE_HIDDEN.store(false, Relaxed))
 }
 
 struct Reporter;
@@ -51,15 +62,20 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Reporter {
         };
         let (ended, ticks) = crossbeam::channel::bounded::<()>(0);
         let ticker = std::thread::spawn(move || {
-            let spinner = ProgressBar::new_spinner()
-                .with_style(ProgressStyle::with_template(template).expect("a valid template"));
+            let style = ProgressStyle::with_template(template).expect("a valid template");
+            let start = || ProgressBar::new_spinner().with_style(style.clone());
+            let mut spinner = None;
             while ticks
                 .recv_timeout(Duration::from_millis(250))
                 .is_err_and(|error| error.is_timeout())
             {
-                spinner.tick();
+                if !SPINNERS_ARE_HIDDEN.load(Relaxed) {
+                    spinner.get_or_insert_with(start).tick();
+                }
             }
-            spinner.finish_and_clear();
+            if let Some(spinner) = spinner {
+                spinner.finish_and_clear();
+            }
         });
         if let Some(span) = context.span(id) {
             span.extensions_mut().insert(ProgressSign { ended, ticker });

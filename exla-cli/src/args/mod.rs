@@ -1,5 +1,7 @@
 //! The commands and their options. The comments here are the text of `--help`.
 
+#[cfg(feature = "models")]
+mod models;
 #[cfg(feature = "serve")]
 mod serve;
 
@@ -9,10 +11,12 @@ use std::path::PathBuf;
 
 use clap::{Arg, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
+#[cfg(feature = "models")]
+pub use self::models::{Chat, DecoderOptions, Embed, Generate};
 #[cfg(feature = "serve")]
 pub use self::serve::{Limits, Serve};
 
-/// Runs and streams StableHLO programs on a PJRT plugin
+/// Chats and embeds with models from the hub, and runs StableHLO programs, on a PJRT plugin
 #[derive(Parser)]
 #[command(
     name = "exla",
@@ -41,6 +45,22 @@ pub struct Backend {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Talk to a language model
+    #[cfg(feature = "models")]
+    #[command(after_help = "Example:\n  exla chat --model HuggingFaceTB/SmolLM2-360M-Instruct")]
+    Chat(Chat),
+    /// Continue a text, or a file of them, with a language model
+    #[cfg(feature = "models")]
+    #[command(
+        after_help = "Example:\n  exla generate --model model.gguf --chat --prompt 'What is the capital of France?'"
+    )]
+    Generate(Generate),
+    /// Print a JSON vector for each line of standard input
+    #[cfg(feature = "models")]
+    #[command(
+        after_help = "Example:\n  echo 'A cat sleeps.' | exla embed --model sentence-transformers/all-MiniLM-L6-v2"
+    )]
+    Embed(Embed),
     /// Run a program once
     #[command(
         after_help = "Example:\n  exla run mlp.mlir --input params.safetensors --input x.npy --output y.npz"

@@ -130,6 +130,15 @@ impl Invocation {
         self
     }
 
+    #[cfg(feature = "models")]
+    pub fn without(mut self, is_unwanted: impl Fn(&str) -> bool) -> Self {
+        let names = std::env::vars_os().map(|(name, _)| name);
+        for name in names.filter(|name| is_unwanted(&name.to_string_lossy().to_uppercase())) {
+            self.command.env_remove(name);
+        }
+        self
+    }
+
     pub fn stdin(mut self, bytes: impl AsRef<[u8]>) -> Self {
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(bytes.as_ref()).and_then(|()| file.rewind()).unwrap();

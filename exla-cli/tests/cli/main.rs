@@ -19,6 +19,8 @@ mod harness;
 mod hooks;
 mod install;
 mod json_lines;
+#[cfg(feature = "models")]
+mod models;
 mod outputs;
 mod plugins;
 mod programs;

@@ -7,7 +7,10 @@ use crate::harness::{Folder, PINNED, exla, full_disk};
 fn the_help_of_each_command_has_an_example() {
     let folder = Folder::new();
     let commands = "run,stream,compile,inspect,devices,plugin,plugin install,plugin list,cache,cache info,cache clear,completions,";
-    for command in commands.split(',').chain(cfg!(feature = "serve").then_some("serve")) {
+    let of_models = ["chat", "generate", "embed"].into_iter().filter(|_| cfg!(feature = "models"));
+    for command in
+        commands.split(',').chain(cfg!(feature = "serve").then_some("serve")).chain(of_models)
+    {
         let help = folder.exla(command).arg("--help").finish();
         let (_, example) = help.success().split_once("\nExample").expect(command);
         assert!(example.contains(&format!("exla {command}")), "{command}: {example}");

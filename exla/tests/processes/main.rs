@@ -7,7 +7,6 @@ mod examples;
 mod exits;
 mod footprint;
 mod forks;
-mod generate;
 mod options;
 mod scarcity;
 mod stores;

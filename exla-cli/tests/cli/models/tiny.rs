@@ -1,59 +1,65 @@
 //! A Llama with seeded random weights, whose tokens are the numbers from 0 to 49.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
 
 use exla::Tensor;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-use crate::common::{Outcome, patience, watchdog};
-use crate::examples::printed;
+use crate::harness::{Folder, Invocation};
 
-const VOCABULARY: usize = 50;
+pub const VOCABULARY: usize = 50;
 const WIDTH: usize = 32;
 pub const PROMPT: &str = "3 14 15 9";
+pub const MODEL: &str = "a tiny modèle";
 
-pub struct Tiny {
-    pub scratch: TempDir,
-    pub folder: PathBuf,
-}
+pub struct Tiny(pub Folder);
 
 impl Tiny {
-    pub fn new() -> Outcome<Self> {
-        let scratch = tempfile::tempdir()?;
-        let folder = scratch.path().join("a tiny modèle");
-        std::fs::create_dir(&folder)?;
-        let tiny = Self { scratch, folder };
-        tiny.write("config.json", &config())?;
-        tiny.write("tokenizer.json", &tokenizer())?;
-        exla::files::save(tiny.folder.join("model.safetensors"), &weights()?)?;
-        Ok(tiny)
+    pub fn new() -> Self {
+        let tiny = Self(Folder::new());
+        tiny.write("config.json", &config());
+        tiny.write("tokenizer.json", &tokenizer());
+        tiny.save("model.safetensors", &weights());
+        tiny
     }
 
-    pub fn write(&self, name: &str, json: &Value) -> Outcome {
-        Ok(std::fs::write(self.folder.join(name), format!("{json:#}"))?)
+    pub fn path(&self, name: &str) -> std::path::PathBuf {
+        self.0.path(MODEL).join(name)
     }
 
-    pub fn path(&self) -> &Path {
-        self.scratch.path()
+    pub fn write(&self, name: &str, json: &Value) {
+        self.0.write(&format!("{MODEL}/{name}"), format!("{json:#}"));
     }
 
-    pub fn run(&self, prompt: &str, options: &[&str]) -> Output {
-        finished(super::generate(&self.folder, prompt, self.path()).args(options))
+    pub fn save(&self, name: &str, weights: &BTreeMap<String, Tensor>) {
+        exla::files::save(self.path(name), weights).unwrap();
     }
 
-    pub fn text(&self, options: &[&str]) -> String {
-        printed(self.run(PROMPT, options))
+    /// `line` begins with the command.
+    pub fn exla(&self, line: &str) -> Invocation {
+        self.0.exla(line).arg("--model").arg(MODEL)
+    }
+
+    pub fn generate(&self, prompt: &str, options: &str) -> Invocation {
+        self.exla(&format!("generate {options}")).arg("--prompt").arg(prompt)
+    }
+
+    pub fn text(&self, options: &str) -> String {
+        answer(self.generate(PROMPT, options)).0
     }
 }
 
-pub fn finished(command: &mut Command) -> Output {
-    let _watchdog = watchdog(patience());
-    command.output().unwrap()
+/// What `generate` prints, and the tokens that its last line counts.
+#[track_caller]
+pub fn answer(generate: Invocation) -> (String, usize) {
+    let ended = generate.finish();
+    assert_eq!(ended.code, Some(0), "{}", ended.stderr);
+    let (count, speed) = ended.stderr.trim_end().split_once(" tokens, ").unwrap();
+    let speed: f64 = speed.strip_suffix(" tokens per second").unwrap().parse().unwrap();
+    assert_eq!(speed > 0.0, count != "0");
+    (ended.stdout, count.parse().unwrap())
 }
 
 pub fn config() -> Value {
@@ -69,7 +75,7 @@ pub fn config() -> Value {
     })
 }
 
-fn tokenizer() -> Value {
+pub fn tokenizer() -> Value {
     let tokens: BTreeMap<_, _> = (0..VOCABULARY).map(|token| (token.to_string(), token)).collect();
     json!({
         "pre_tokenizer": {"type": "Whitespace"},
@@ -77,7 +83,7 @@ fn tokenizer() -> Value {
     })
 }
 
-pub fn weights() -> Outcome<BTreeMap<String, Tensor>> {
+pub fn weights() -> BTreeMap<String, Tensor> {
     let shapes: [(&str, &[usize]); 12] = [
         ("lm_head", &[VOCABULARY, WIDTH]),
         ("model.embed_tokens", &[VOCABULARY, WIDTH]),
@@ -97,7 +103,7 @@ pub fn weights() -> Outcome<BTreeMap<String, Tensor>> {
     for (name, dims) in shapes {
         let count = dims.iter().product();
         let values: Vec<f32> = (0..count).map(|_| random.random_range(-1.0..1.0)).collect();
-        weights.insert(format!("{name}.weight"), Tensor::new(dims, &values)?);
+        weights.insert(format!("{name}.weight"), Tensor::new(dims, &values).unwrap());
     }
-    Ok(weights)
+    weights
 }
