@@ -4,12 +4,7 @@
 mod checks;
 mod compiled;
 mod gpu;
-#[allow(dead_code, reason = "no weights are read here")]
-#[path = "../../exla/examples/generate/models/mod.rs"]
-mod models;
 mod runner;
-#[path = "../../exla/benches/speed/shapes.rs"]
-mod shapes;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use crate::workspace::{self, cargo, run};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const LIBRARIES: [&str; 10] = [
+const LIBRARIES: [&str; 11] = [
     "exla-pjrt-sys",
     "exla-kernels",
     "exla-core",
@@ -20,6 +20,7 @@ const LIBRARIES: [&str; 10] = [
     "exla-mpi",
     "exla-derive",
     "exla",
+    "exla-models",
 ];
 
 pub fn check() -> Result<()> {

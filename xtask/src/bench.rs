@@ -30,16 +30,13 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let with_mpi = if options.mpi { ",exla/mpi" } else { "" };
-    let build = format!("build {}{with_mpi} --bench speed", workspace::RELEASE);
+    let build = format!("build {}{with_mpi} --bin exla --bench speed", workspace::RELEASE);
     let mut bench = Command::new(workspace::executable(&build, "speed")?);
+    bench.arg("--exla").arg(workspace::executable(&build, "exla")?);
     bench.envs(options.mpi.then(crate::mpi::libraries).transpose()?);
     bench.arg("--weights").arg(models::distilgpt2()?);
     let wants =
         |part| options.rows.is_empty() || options.rows.iter().any(|row| row.contains::<&str>(part));
-    if wants("serve_") {
-        let build = format!("build {} --bin exla --bench speed", workspace::RELEASE);
-        bench.arg("--exla").arg(workspace::executable(&build, "exla")?);
-    }
     if wants("minilm") && !options.no_minilm {
         let python = python::environment()?.join("python");
         bench.arg("--minilm").arg(models::minilm(&python)?).arg("--onnx-python").arg(python);
@@ -49,8 +46,6 @@ pub fn run(options: &Options) -> Result<()> {
     }
     if wants("llama") {
         let model = models::smollm2()?;
-        let build = format!("build {} --example generate", workspace::RELEASE);
-        bench.arg("--generate").arg(workspace::executable(&build, "generate")?);
         if !options.no_llama_cpp {
             bench.arg("--llama-cpp").arg(llama_cpp::prepare(&model)?);
         }

@@ -6,14 +6,15 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-const ROWS: [(&str, &str); 7] = [
-    ("decode_f32", "Decode, f32"),
-    ("decode_bf16", "Decode, bf16"),
-    ("decode_int8", "Decode, int8"),
-    ("decode_64_of_4096", "Decode, 64 of 4,096 in use"),
-    ("decode_2048_in_use", "Decode, 2,048 in use"),
-    ("prompt_bf16", "Prompt of 512, bf16"),
-    ("prompt_int8", "Prompt of 512, int8"),
+const ROWS: [(&str, &str); 8] = [
+    ("decode_smol_BF16", "Decode, bf16"),
+    ("decode_smol_Q8_0", "Decode, Q8_0"),
+    ("decode_smol_Q4_0", "Decode, Q4_0"),
+    ("decode_smol_Q4_K_M", "Decode, Q4_K_M"),
+    ("batched_smol_BF16", "16 conversations, bf16"),
+    ("batched_smol_Q4_0", "16 conversations, Q4_0"),
+    ("prompt_smol_BF16", "Prompt of 512, bf16"),
+    ("prompt_smol_Q4_0", "Prompt of 512, Q4_0"),
 ];
 const CONTENDERS: [(&str, &str); 2] = [("exla", "#c2410c"), ("llama.cpp", "#94a3b8")];
 

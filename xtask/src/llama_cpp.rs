@@ -1,4 +1,4 @@
-//! Builds llama.cpp for this very processor, and converts the benchmark's model for it.
+//! Builds llama.cpp for this very processor, and makes the benchmark's GGUF files with it.
 //!
 //! Ready-made builds keep to old instructions, and are several times slower.
 
@@ -15,14 +15,16 @@ const PACKAGE: &str = "llama-cpp-python";
 const VERSION: &str = "0.3.38";
 const SHA256: &str = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f";
 
-/// The folder with `build/bin`, and with `f32.gguf`, `bf16.gguf` and `int8.gguf`.
+/// The folder with `build/bin`, and with files such as `smol-Q4_0.gguf` and `1b-BF16.gguf`.
 pub fn prepare(model: &Path) -> Result<PathBuf> {
     let folder = workspace::scratch(&format!("llama.cpp-{VERSION}"));
-    let finished = folder.join("finished");
-    if !finished.exists() || !folder.join("build/bin/llama-batched-bench").exists() {
+    let finished = folder.join("converted");
+    if !finished.exists() {
         let packages = ["cmake", "ninja", "gguf", "safetensors", "ml_dtypes"];
         let tools = workspace::virtual_environment(&folder.join("python"), &packages)?;
-        unpack(&folder.join("source"))?;
+        if !folder.join("build").exists() {
+            unpack(&folder.join("source"))?;
+        }
         build(&folder, &tools)?;
         convert(model, &folder, &tools)?;
         fs::write(finished, "")?;
@@ -60,16 +62,28 @@ fn build(folder: &Path, tools: &Path) -> Result<()> {
         "llama-bench",
         "llama-batched-bench",
         "llama-completion",
+        "llama-perplexity",
         "llama-quantize",
     ]))
 }
 
 fn convert(model: &Path, folder: &Path, tools: &Path) -> Result<()> {
     let script = workspace::root().join("exla/benches/speed/to_gguf.py");
-    run(Command::new(tools.join("python")).arg(script).arg(model).arg(folder.join("f32.gguf")))?;
-    for (file, format) in [("bf16.gguf", "BF16"), ("int8.gguf", "Q8_0")] {
-        let mut quantize = Command::new(folder.join("build/bin/llama-quantize"));
-        run(quantize.args(["f32.gguf", file, format]).current_dir(folder))?;
+    let formats = ["Q8_0", "Q4_0", "Q4_K_M", "Q5_K_M"];
+    for (name, option, formats) in
+        [("smol", None, &formats[..]), ("1b", Some("--1b"), &formats[..3])]
+    {
+        let file = |format: &str| folder.join(format!("{name}-{format}.gguf"));
+        run(Command::new(tools.join("python"))
+            .arg(&script)
+            .arg(model)
+            .arg(file("BF16"))
+            .args(option))?;
+        for format in formats {
+            run(Command::new(folder.join("build/bin/llama-quantize"))
+                .args([file("BF16"), file(format)])
+                .arg(format))?;
+        }
     }
     Ok(())
 }

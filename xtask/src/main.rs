@@ -57,11 +57,14 @@ enum Task {
         #[arg(value_name = "DIR")]
         folders: Vec<PathBuf>,
     },
-    /// Compare the tokens of the `generate` example with those of transformers
+    /// Compare models with transformers, sentence-transformers and Python's gguf
     Models {
         /// A Python that has PyTorch and transformers [default: that of `cargo xtask python`]
         #[arg(long)]
         python: Option<PathBuf>,
+        /// Also download and compare larger models, about 4 GB
+        #[arg(long)]
+        all: bool,
     },
     /// Install PyTorch, check all Python, and test exports and the server with Triton's client
     Python,
@@ -112,7 +115,7 @@ fn main() -> Result<()> {
         Task::CudaCheck { only, folders } => cuda_check::run(only.as_deref(), &folders),
         Task::Bench(options) => bench::run(&options),
         Task::Chart { json, svg } => chart::draw(&json, &svg),
-        Task::Models { python } => models::compare(python),
+        Task::Models { python, all } => models::compare(python, all),
         Task::Python => python::check(),
         Task::Soak { minutes } => test::soak(minutes),
         Task::Fuzz { minutes, cases } => test::fuzz(cases, minutes),

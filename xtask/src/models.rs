@@ -8,9 +8,9 @@ use anyhow::Result;
 
 use crate::workspace;
 
-/// The weights of distilgpt2, fetched on first use.
+/// The folder of distilgpt2, fetched on first use.
 pub fn distilgpt2() -> Result<PathBuf> {
-    Ok(fetch("distilbert/distilgpt2", &["model.safetensors"])?.join("model.safetensors"))
+    fetch("distilbert/distilgpt2", &["config.json", "model.safetensors"])
 }
 
 /// The folder of SmolLM2-135M-Instruct, fetched on first use.
@@ -21,11 +21,17 @@ pub fn smollm2() -> Result<PathBuf> {
 
 /// The folder of MiniLM, with the manual's exports of it and the hub's `model.onnx`.
 pub fn minilm(python: &Path) -> Result<PathBuf> {
-    let files = ["config.json", "model.safetensors"];
+    let files = [
+        "config.json",
+        "model.safetensors",
+        "tokenizer.json",
+        "modules.json",
+        "1_Pooling/config.json",
+    ];
     let weights = fetch("sentence-transformers/all-MiniLM-L6-v2", &files)?;
     let onnx = fetch("Xenova/all-MiniLM-L6-v2", &["onnx/model.onnx"])?;
     let folder = workspace::scratch("minilm");
-    fs::create_dir_all(&folder)?;
+    fs::create_dir_all(folder.join("1_Pooling"))?;
     fs::copy(onnx.join("onnx/model.onnx"), folder.join("model.onnx"))?;
     for name in files {
         fs::copy(weights.join(name), folder.join(name))?;
@@ -35,14 +41,24 @@ pub fn minilm(python: &Path) -> Result<PathBuf> {
     Ok(folder)
 }
 
-pub fn compare(python: Option<PathBuf>) -> Result<()> {
+/// With `all`, more and larger models come from the hub.
+pub fn compare(python: Option<PathBuf>, all: bool) -> Result<()> {
     let python = match python {
         Some(given) => given,
         None => crate::python::environment()?.join("python"),
     };
-    let generate = workspace::debug_executable("generate")?;
-    let script = workspace::root().join("exla/tests/compare_with_transformers.py");
-    workspace::run(Command::new(python).arg(script).arg(generate).arg(smollm2()?))
+    let reference = tempfile::tempdir()?;
+    let script = workspace::root().join("exla-models/tests/reference/main.py");
+    workspace::run(
+        Command::new(python).arg(script).arg(reference.path()).args(all.then_some("--all")),
+    )?;
+    let mut tests = workspace::cargo(&format!(
+        "test {} --test models -- --ignored --nocapture",
+        workspace::FEATURES
+    ));
+    workspace::run(
+        tests.env("EXLA_TEST_REFERENCE", reference.path()).envs([workspace::QUIET_PLUGINS]),
+    )
 }
 
 fn fetch(model: &str, files: &[&str]) -> Result<PathBuf> {

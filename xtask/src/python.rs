@@ -10,8 +10,16 @@ use crate::workspace::{self, LENIENT_PIP, run};
 
 /// From conda-forge, because PyPI's PyTorch would bring gigabytes of NVIDIA's libraries.
 const FROM_CONDA: [&str; 3] = ["python=3.12", "pytorch-cpu=2.10.0", "pip"];
-const FOR_CHECKS: [&str; 7] =
-    ["absl-py", "gguf", "mypy", "onnx==1.24.0", "onnxruntime==1.32.0", "pytest", "ruff"];
+const FOR_CHECKS: [&str; 8] = [
+    "absl-py",
+    "gguf",
+    "mypy",
+    "onnx==1.24.0",
+    "onnxruntime==1.32.0",
+    "pytest",
+    "ruff",
+    "sentence-transformers==6.3.0",
+];
 const SOURCES: &str =
     "python/exla_export python/examples exla/examples/export.py exla/benches/speed";
 
@@ -38,7 +46,7 @@ pub fn check() -> Result<()> {
     let programs = environment()?;
     for line in [
         "ruff check .",
-        "ruff format --check python exla/examples exla/benches exla/tests",
+        "ruff format --check python exla/examples exla/benches exla-models/tests",
         &format!("mypy --config-file python/pyproject.toml {SOURCES}"),
         "python exla/examples/export.py target/exported",
     ] {

@@ -30,7 +30,8 @@ const REHEARSED: Pass = (
     "rehearsal",
     &[
         ("runtime", "streams:: pools:: updates:: sharing:: hooks:: lazy:: replicas:: dumps::"),
-        ("ops", "layers:: encoders:: sampling:: weights:: windows:: graphs::"),
+        ("ops", "layers:: encoders:: decoders:: sampling:: weights:: windows:: graphs::"),
+        ("models", "families:: get_what_they_get_alone"),
     ],
 );
 
@@ -51,9 +52,6 @@ pub struct Options {
 
 pub fn all(options: &Options) -> Result<()> {
     workspace::newer_cpu_plugin()?;
-    if std::env::var_os("EXLA_OFFLINE").is_none() {
-        crate::models::smollm2()?;
-    }
     let server = options.s3.then(Server::start).transpose()?;
     run(tests("")?.envs(server.iter().flat_map(Server::variables)))?;
     drop(server);

@@ -8,9 +8,9 @@ use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 use tempfile::{NamedTempFile, TempDir};
 
-/// One optimized build for the benchmark, the pack and the long checks. It leaves out stores, whose
-/// TLS library would take half of the pack.
-pub const RELEASE: &str = "--release --workspace --exclude xtask --exclude cuda-check --exclude conformance --no-default-features --features exla-cli/serve";
+/// One optimized build for the benchmark, the pack and the long checks. It leaves out stores and
+/// downloads, whose TLS library would take half of the pack.
+pub const RELEASE: &str = "--release --workspace --exclude xtask --exclude cuda-check --exclude conformance --no-default-features --features exla-cli/serve,exla-cli/models";
 
 /// All features but `mpi`, whose build needs an MPI and libclang.
 pub const FEATURES: &str = "--workspace --features exla/http,exla/ndarray,exla/store";

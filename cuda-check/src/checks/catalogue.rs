@@ -1,7 +1,7 @@
 //! A use of every traced operation. A test in `xtask` fails if one is missing.
 
 use exla::kernel::Kernel;
-use exla::nn::{KvCache, LayerNorm, Linear, Rotary, attention};
+use exla::nn::{KvCache, LayerNorm, Linear, Rotary, attention, packed_attention};
 use exla::prelude::*;
 use exla::{Product, checkpoint, hessian_vector_product, jacobian, jvp, vmap, vmap_to};
 
@@ -99,6 +99,8 @@ pub const ON_ONE_DEVICE: &[Use] = uses! { |x, y, at, i, key|
     x.expand_dims(1).rotate(Rotary::new(N, 1e4).at(at)); attend(x, y, i);
     x.broadcast_to([64, N, N]).gelu_exact(); LayerNorm::new(y.take(0, i), y.take(0, i)).apply(x, 1e-5);
     attention(image(x), image(y), image(y), None);
+    x.swiglu(y) + x.geglu(y); x.linear_each([&Linear::new(y)])[0].linear_plus(&Linear::new(y), x);
+    packed_attention([x, y, y].map(|it| it.reshape([N, 2, N / 2])), at, Some(y.slice(0, ..2).slice(1, 1..)));
     CPU_ONLY.call::<1>(&[x], &[])[0];
 
     // Random numbers.

@@ -60,6 +60,8 @@ pub fn all() -> Vec<Check> {
             }
             Ok(())
         }),
+        Check::new("a KV cache in a full pool", |client| pooled_cache(client, 16)),
+        Check::new("a KV cache in a pool that is a quarter full", |client| pooled_cache(client, 4)),
         Check::new("a stream on two replicas", on_replicas),
         Check::new("a stream on a mesh of two", on_a_mesh),
         Check::new("an exported stream on a mesh of two, for GSPMD", exported_on_a_mesh),
@@ -153,6 +155,23 @@ fn narrow_cache(client: &Client) -> Result<()> {
     })?;
     the_loop.check_no_widened(&[cache.keys.spec().clone()])?;
     check_copies_nothing(&the_loop, 1.0)?;
+    check_is_one_quick_graph(&the_loop)
+}
+
+fn pooled_cache(client: &Client, rows: usize) -> Result<()> {
+    const SLOTS: usize = 16;
+    let state = (KvCache::empty::<f32>(3, 512, 64)?, Typespec::scalar::<i32>());
+    let step = |x: Expr, (cache, position): (KvCache<Expr>, Expr), weights: [Expr; 2]| {
+        let heads = x.matmul(weights[0]).reshape([1, 15, 64]);
+        let [keys, values] = heads.slice(1, 9..).split(1);
+        let (y, cache) = cache.attend(heads.slice(1, ..9), keys, values, position);
+        (y.reshape([1, 576]).matmul(weights[1]), (cache, position + 1))
+    };
+    let weights = [f32s([576, 960]), f32s([576, 576])];
+    let the_loop = compiled(client, |client| {
+        pool_loop(&client.step(step, f32s([1, 576]), &state, &weights)?, SLOTS, rows, &[])
+    })?;
+    check_copies_nothing(&the_loop, rows as f64 / SLOTS as f64)?;
     check_is_one_quick_graph(&the_loop)
 }
 

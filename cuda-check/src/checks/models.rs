@@ -1,111 +1,105 @@
-//! The examples' models. The language models have the widths of SmolLM2-135M and of GPT-2, and two
-//! layers, since further ones compile to the same.
-
-#[allow(dead_code, reason = "no text is sampled here")]
-#[path = "../../../exla/examples/train/model.rs"]
-mod trained;
+//! The engine's steps. The models have the widths of SmolLM2-135M and of GPT-2, and two layers, since
+//! further ones compile to the same.
 
 use anyhow::Result;
-use exla::Donate;
-use exla::nn::WeightFormat;
+use exla::nn::{PAGE_TOKENS, PageTables, PagedCache, Sampler, WeightFormat};
 use exla::optim::Adam;
 use exla::prelude::*;
+use exla_models::engine::{StepInput, step};
+use exla_models::families::{Gemma, Gpt2, Llama};
+use exla_models::{Cache, Checkpoint, Decoder, LoadOptions, Sizes};
+use serde_json::{Value, json};
 
-use super::loops::{check_copies_nothing, check_is_one_quick_graph, pool_loop};
-use super::{Check, compiled};
-use crate::models::conversation::{self, Decoder, Sampler, Sizes, State};
-use crate::shapes::{DISTILGPT2, SMOLLM2, gpt2, llama};
+use super::{Check, compiled, f32s};
 
-const LAYERS: usize = 2;
-const CAPACITY: usize = 512;
-const SLOTS: usize = 16;
+/// Nothing that is checked depends on it, and random weights take time.
+const VOCABULARY: usize = 2048;
 
 pub fn all() -> Vec<Check> {
-    let mut checks = vec![Check::new("train, on two devices", train)];
-    for format in [WeightFormat::F32, WeightFormat::Bf16, WeightFormat::Int8] {
-        checks.extend(of_model(
-            &format!("Llama in {format}"),
-            move || llama(format, LAYERS),
-            SMOLLM2,
-        ));
-        checks.extend(of_model(
-            &format!("GPT-2 in {format}"),
-            move || gpt2(format, LAYERS),
-            DISTILGPT2,
-        ));
-    }
-    checks.push(Check::new("Llama with sampling", |client| {
-        let sampler = Sampler {
-            key: random::key(0),
-            temperature: 1f32.into(),
-            top_p: Some(0.9f32.into()),
-            top_k: Some(40),
-        };
-        let state = State::new(Sizes { layers: LAYERS, ..SMOLLM2 }, CAPACITY, Some(sampler))?;
-        let step = |client: &Client| {
-            client.step(conversation::step, (), &state, llama(WeightFormat::Bf16, LAYERS))
-        };
-        let the_loop = compiled(client, |client| step(client)?.executable(Hooks::new()))?;
-        check_is_one_quick_graph(&the_loop)
-    }));
-    checks
-}
-
-fn of_model<W, M>(
-    name: &str,
-    weights: impl Fn() -> W + Copy + Sync + 'static,
-    sizes: Sizes,
-) -> Vec<Check>
-where
-    W: Arguments<With<Expr> = M> + Container<Typespec>,
-    M: Decoder,
-{
-    let state = move || State::new(Sizes { layers: LAYERS, ..sizes }, CAPACITY, None);
-    // Without a number of rows, the stream is alone.
-    let decode = move |client: &Client, rows: Option<usize>| {
-        let state = state()?;
-        let the_loop = compiled(client, |client| {
-            let step = client.step(conversation::step, (), &state, weights())?;
-            rows.map_or_else(
-                || step.executable(Hooks::new()),
-                |rows| pool_loop(&step, SLOTS, rows, &[]),
-            )
-        })?;
-        the_loop.check_no_widened(&weights().leaves())?;
-        check_copies_nothing(&the_loop, rows.map_or(1.0, |rows| rows as f64 / SLOTS as f64))?;
-        check_is_one_quick_graph(&the_loop)
-    };
-    let prompt = move |client: &Client| {
-        let index = Typespec::scalar::<i32>();
-        let input = [Typespec::of::<i32>([16]), index.clone(), index];
-        let arguments = (input, Donate(state()?), weights());
-        let prefill = compiled(client, |client| {
-            conversation::prefill::<M>(client).lower(arguments)?.compile()
-        })?;
-        prefill.check_no_widened(&weights().leaves())?;
-        check_copies_nothing(&prefill, 1.0)
-    };
+    use WeightFormat::{Bf16, F32, Int4};
+    let gpt2 = json!({"vocab_size": VOCABULARY, "n_layer": 2, "n_positions": 256});
     vec![
-        Check::new(format!("{name}, alone"), move |client| decode(client, None)),
-        Check::new(format!("{name}, in a full pool"), move |client| decode(client, Some(SLOTS))),
-        Check::new(format!("{name}, in a pool that is a quarter full"), move |client| {
-            decode(client, Some(SLOTS / 4))
-        }),
-        Check::new(format!("{name}, reading a prompt"), prompt),
+        Check::new("a Llama trains on two devices", train),
+        of_step::<Llama<Expr>>(config("llama"), Bf16, 1),
+        of_step::<Llama<Expr>>(config("llama"), Bf16, 64),
+        of_step::<Llama<Expr>>(config("qwen3"), Int4, 16),
+        of_step::<Gemma<Expr>>(config("gemma3_text"), Bf16, 16),
+        of_step::<Gpt2<Expr>>(gpt2, F32, 1),
     ]
 }
 
+fn config(model_type: &str) -> Value {
+    json!({
+        "model_type": model_type,
+        "vocab_size": VOCABULARY,
+        "hidden_size": 576,
+        "intermediate_size": 1536,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 9,
+        "num_key_value_heads": 3,
+        "head_dim": 64,
+    })
+}
+
+fn of_step<D: Decoder>(config: Value, format: WeightFormat, tokens: usize) -> Check
+where
+    D::With<Tensor>: Arguments<With<Expr> = D>,
+{
+    let family = config["model_type"].as_str().unwrap_or("gpt2").to_owned();
+    Check::new(format!("a step of {family} in {format}, on {tokens} tokens"), move |client| {
+        let options = LoadOptions::new().weights(format);
+        let (weights, sizes) = D::load(&mut Checkpoint::random(config.clone(), &options))?;
+        let Sizes { layers, key_heads, head_width, .. } = sizes;
+        let pages =
+            Typespec::of::<exla::f16>([1000, layers, key_heads, 2, PAGE_TOKENS * head_width]);
+        let arguments = (input(tokens), Donate(PagedCache::new(pages.clone())), &weights);
+        let traced = |(input, pages, model): (_, _, D)| step(&model, input, pages);
+        let the_step = compiled(client, |client| client.jit(traced).lower(arguments)?.compile())?;
+        let specs = Vec::from_iter(
+            Container::<Tensor>::leaves(&weights).iter().map(|leaf| leaf.spec().clone()),
+        );
+        the_step.check_no_widened(&specs)?;
+        the_step.check_no_copy(&[pages], &specs, 1.0)
+    })
+}
+
+/// A step of several tokens has penalties and log-probabilities too.
+fn input(tokens: usize) -> StepInput<Typespec> {
+    let rows = tokens.min(16);
+    let for_tokens = Typespec::of::<i32>([tokens]);
+    let integers = Typespec::of::<i32>([rows]);
+    let [temperature, top_p, min_p, uniform] = [(); 4].map(|()| f32s([rows]));
+    StepInput {
+        tokens: for_tokens.clone(),
+        tables: PageTables {
+            positions: for_tokens.clone(),
+            sequences: for_tokens,
+            pages: Typespec::of::<i32>([rows, 16]),
+        },
+        rows: integers.clone(),
+        sampler: Sampler { temperature, top_k: integers.clone(), top_p, min_p, uniform },
+        adjustments: (tokens > 16).then(|| [(); 2].map(|()| f32s([rows, VOCABULARY]))),
+        scored: (tokens > 16).then_some(integers),
+    }
+}
+
 fn train(client: &Client) -> Result<()> {
-    let model = Client::cpu()?.jit(trained::Model::random).call(random::key(0))?.to_host()?;
+    let (model, _) =
+        Llama::<Expr>::load(&mut Checkpoint::random(config("llama"), &LoadOptions::new()))?;
     let state = (Adam::init(&model)?, model);
-    let text = Typespec::of::<u8>([8, trained::CONTEXT + 1]);
-    let step = |(text, (optimizer, model), ()): (Expr, (_, trained::Model<Expr>), ())| {
-        let (loss, gradients) = value_and_grad(&model, |model| model.loss(text));
+    let step = |(text, (optimizer, model), ()): (Expr, (_, Llama<Expr>), ())| {
+        let positions = arange(text.dim(0) - 1);
+        let (loss, gradients) = value_and_grad(&model, |model| {
+            let hidden =
+                model.hidden(text.take(0, positions), positions, &mut Cache::none(positions));
+            model.logits(hidden).cross_entropy(text.slice(0, 1..)).mean(..)
+        });
         let gradients = gradients.map_leaves(Expr::all_reduce_mean);
         let (model, optimizer) = Adam::default().update(1e-3, &model, &gradients, &optimizer);
         (loss.hook("loss"), (optimizer, model))
     };
     let hooks = Hooks::new().with_hook("loss", |_: TensorView| ());
+    let text = Typespec::of::<i32>([65]);
     compiled(client, |client| {
         client.jit(step).replicas(2).step_each(text, &state, ())?.executable(hooks)
     })

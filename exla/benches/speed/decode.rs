@@ -1,25 +1,22 @@
-//! The rows about distilgpt2, as the `generate` example runs it.
+//! The rows about distilgpt2 as a stream, with a KV cache of its own in the accumulator.
 
 use std::path::Path;
 use std::ptr::null_mut;
 
 use anyhow::{Context, Result, ensure};
 use exla::DiskCache;
-use exla::nn::{KvCache, WeightFormat};
+use exla::nn::KvCache;
 use exla::prelude::*;
-use rand::{Rng, SeedableRng};
+use exla_models::families::Gpt2;
+use exla_models::{Checkpoint, Decoder, LoadOptions};
 
 use crate::harness::{Bench, again, take_turns, time};
-use crate::models::checkpoint::Checkpoint;
-use crate::models::conversation::Decoder;
-use crate::models::gpt2::{Gpt2, Saved};
-use crate::shapes::{DISTILGPT2, gpt2};
 
 const PROGRAM: &str = "loop.mlir";
 const CACHED: usize = 256;
 const TOKENS_PER_BATCH: usize = 8;
 const FIRST_TOKEN: i32 = 464;
-const LAYERS: usize = DISTILGPT2.layers;
+const LAYERS: usize = 6;
 
 /// The position, and each layer's cache.
 type Cache<T> = (T, Vec<KvCache<T>>);
@@ -33,8 +30,16 @@ fn greedy(
     (position, mut caches): Cache<Expr>,
     model: Gpt2<Expr>,
 ) -> (Expr, Cache<Expr>) {
-    let hidden = model.read(token.expand_dims(0), position, &mut caches);
-    (model.logits(hidden.squeeze(0)).argmax(0), (position + 1, caches))
+    let mut x = (model.wte.rows(token) + model.wpe.rows(position)).expand_dims(0);
+    for (block, cache) in model.h.iter().zip(&mut caches) {
+        let projected = block.ln_1.apply(x, model.epsilon).linear(&block.c_attn);
+        let [queries, keys, values] = projected.reshape([1, 3 * model.heads, INFER]).split(1);
+        let mixed;
+        (mixed, *cache) = cache.attend(queries, keys, values, position);
+        x += mixed.reshape([1, INFER]).linear(&block.attn_proj);
+        x += block.ln_2.apply(x, model.epsilon).linear(&block.c_fc).gelu().linear(&block.mlp_proj);
+    }
+    (model.logits(x.squeeze(0)).argmax(0), (position + 1, caches))
 }
 
 fn open(client: &Client, model: &Gpt2<Tensor>) -> Result<Stream<Tensor, Cache<Buffer>>> {
@@ -174,14 +179,10 @@ pub fn memory(bench: &mut Bench) -> Result<()> {
 }
 
 fn weights(bench: &Bench) -> Result<Gpt2<Tensor>> {
-    if let Some(path) = &bench.options.weights {
-        return Saved { n_layer: LAYERS, ..Saved::default() }
-            .load(&mut Checkpoint::open(path, None)?);
-    }
-    let mut random = rand::rngs::SmallRng::seed_from_u64(0);
-    let fill = |spec: Typespec| {
-        let numbers = (0..spec.element_count()).map(|_| random.random_range(-0.1f32..0.1));
-        Tensor::new(spec.dims(), &Vec::from_iter(numbers))
+    let options = LoadOptions::new();
+    let mut checkpoint = match &bench.options.weights {
+        Some(folder) => Checkpoint::open(&folder.to_string_lossy(), &options)?,
+        None => Checkpoint::random(serde_json::json!({ "n_layer": LAYERS }), &options),
     };
-    Ok(gpt2(WeightFormat::F32, LAYERS).try_map_leaves(fill)?)
+    Ok(Gpt2::<Expr>::load(&mut checkpoint)?.0)
 }

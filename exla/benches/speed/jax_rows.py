@@ -126,7 +126,7 @@ def decode_step(
     token: jax.Array, position: jax.Array, layers: Layers, w: Weights
 ) -> tuple[jax.Array, jax.Array, Layers]:
     def dense(x: jax.Array, name: str) -> jax.Array:
-        return x @ w[f"{name}.weight"] + w[f"{name}.bias"]
+        return x @ w[f"{name}.weight"] + w.get(f"{name}.bias", 0.0)
 
     def norm(x: jax.Array, name: str) -> jax.Array:
         scaled = (x - x.mean()) * jax.lax.rsqrt(x.var() + 1e-5)

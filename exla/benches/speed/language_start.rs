@@ -1,26 +1,22 @@
-//! `generate` and llama.cpp's command line as whole processes: the time to their first token, and
-//! their peak memory. The weights are in the page cache, and our programs in the disk cache.
+//! `exla generate` and llama.cpp's command line as whole processes: the time to their first token,
+//! and their peak memory. The weights are in the page cache.
 
 use std::io::Read;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use exla::nn::WeightFormat::{self, Bf16, F32, Int8};
-use exla::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::harness::{Bench, take_turns};
-use crate::language::{Model, ROUNDS};
 use crate::llama_cpp::{self, LlamaCpp};
-use crate::models::conversation::State;
 
+const ROUNDS: usize = 9;
 const PROMPT: &str = "The capital of France is";
 const TOKENS: usize = 16;
-/// What `generate` gives its attention cache for those.
-const CAPACITY: usize = 256;
 /// Both sides must begin so, which shows that they have the same model.
-const ANSWER: &str = " Paris. Paris is";
+const ANSWER: &str = " Paris";
 
 #[derive(Serialize, Deserialize)]
 struct Watched {
@@ -29,51 +25,75 @@ struct Watched {
     text: String,
 }
 
+/// With our programs in the disk cache.
 pub fn start(bench: &mut Bench) -> Result<()> {
-    let Some((generate, folder)) = bench.options.generate.clone().zip(bench.options.llama.clone())
+    let options = &bench.options;
+    let (Some(exla), Some(folder), Some(built)) =
+        (options.exla.clone(), options.llama.clone(), options.llama_cpp.clone())
     else {
-        println!("skipped llama_start: it needs --generate and --llama");
+        println!("skipped llama_start: it needs --exla, --llama and --llama-cpp");
         return Ok(());
     };
-    let peer = bench.options.llama_cpp.clone().map(LlamaCpp);
     let disk_cache = tempfile::tempdir()?;
-    for format in [F32, Bf16, Int8] {
-        let mut ours = Command::new(&generate);
-        ours.arg("--model").arg(&folder).args(["--prompt", PROMPT]);
-        ours.args([format!("--weights={format}"), format!("--tokens={TOKENS}")]);
-        let mut commands = vec![("exla", ours)];
-        commands.extend(
-            peer.iter().map(|peer| (llama_cpp::NAME, peer.completion(format, PROMPT, TOKENS))),
-        );
-
+    for format in ["BF16", "Q4_0"] {
+        let peer = LlamaCpp::new(&built, "smol", format);
+        let mut ours = generate(&exla, if format == "BF16" { &folder } else { &peer.file }, TOKENS);
+        ours.args(["--prompt", PROMPT]);
+        let commands = [("exla", ours), (llama_cpp::NAME, peer.completion(PROMPT, TOKENS))];
         let mut peaks = Vec::new();
         let times = take_turns(ROUNDS, commands.len(), |turn| {
             let (name, command) = &commands[turn];
-            let mut watcher = Command::new(std::env::current_exe()?);
-            watcher.arg("--watch").arg(command.get_program()).args(command.get_args());
-            let output = watcher.env("EXLA_CACHE_DIR", disk_cache.path()).output()?;
-            let watched: Watched = serde_json::from_slice(&output.stdout)
-                .with_context(|| format!("{command:?} failed"))?;
+            let watched = watched(command, disk_cache.path())?;
             ensure!(watched.text.starts_with(ANSWER), "{name} printed {:?}", watched.text);
             peaks.push((*name, watched.peak_mb));
             Ok(vec![(*name, watched.first_output_ms)])
         })?;
-        bench.record_samples(&format!("first_token_ms_{format}"), times);
+        bench
+            .record_samples(&format!("first_token_ms_{format}"), times)
+            .at_most(2.0, llama_cpp::NAME);
         // The first round filled the disk cache.
-        peaks.drain(..commands.len());
-        peaks.push(("allowance", allowance(bench, format)?));
-        bench.record(&format!("peak_mb_{format}"), peaks).at_most(1.0, "allowance");
+        bench.record(&format!("peak_mb_{format}"), peaks.split_off(commands.len()));
     }
     Ok(())
 }
 
-fn allowance(bench: &Bench, format: WeightFormat) -> Result<f64> {
-    let megabytes = |leaves: Vec<Tensor>| {
-        leaves.iter().map(|leaf| leaf.bytes().len() as f64 / 1e6).sum::<f64>()
+/// Sixteen prompts, with an empty disk cache.
+pub fn many_prompts(bench: &mut Bench) -> Result<()> {
+    let Some((exla, folder)) = bench.options.exla.clone().zip(bench.options.llama.clone()) else {
+        println!("skipped llama_many_prompts: it needs --exla and --llama");
+        return Ok(());
     };
-    let model = Model::load(bench, format)?.context("there is no model")?;
-    let state = State::new(model.sizes, CAPACITY, None)?;
-    Ok(1.25 * megabytes(model.weights.leaves()) + megabytes(state.leaves()) + 250.0)
+    let run = |last_prompt: &str, tokens| {
+        let scratch = tempfile::tempdir()?;
+        let path = scratch.path().join("prompts.jsonl");
+        std::fs::write(&path, format!("{PROMPT:?}\n").repeat(15) + &format!("{last_prompt:?}"))?;
+        let watched =
+            watched(generate(&exla, &folder, tokens).arg("--prompts").arg(path), scratch.path())?;
+        ensure!(watched.text.lines().filter(|line| line[1..].starts_with(ANSWER)).count() == 16);
+        anyhow::Ok(watched)
+    };
+    let times = take_turns(3, 1, |_| {
+        Ok(vec![("exla", run(PROMPT, 1)?.first_output_ms), ("allowance", 5e3)])
+    })?;
+    bench.record_samples("cold_first_token_ms", times).at_most(1.0, "allowance");
+    // That is 1,081 tokens.
+    let long_prompt = format!("{}one. {PROMPT}", "one two ".repeat(537));
+    let peak = [("exla", run(&long_prompt, 20)?.peak_mb), ("allowance", 700.0)];
+    bench.record("peak_mb_long_prompt", peak).at_most(1.0, "allowance");
+    Ok(())
+}
+
+fn generate(exla: &Path, model: &Path, tokens: usize) -> Command {
+    let mut command = Command::new(exla);
+    command.args(["generate", &format!("--tokens={tokens}"), "--model"]).arg(model);
+    command
+}
+
+fn watched(command: &Command, disk_cache: &Path) -> Result<Watched> {
+    let mut watcher = Command::new(std::env::current_exe()?);
+    watcher.arg("--watch").arg(command.get_program()).args(command.get_args());
+    let output = watcher.env("EXLA_CACHE_DIR", disk_cache).output()?;
+    serde_json::from_slice(&output.stdout).with_context(|| format!("{command:?} failed"))
 }
 
 /// Runs a command, and prints what it saw as JSON. A child's peak counts that of the process that

@@ -7,17 +7,14 @@ mod calls;
 mod crowds;
 mod decode;
 mod devices;
+mod embedding;
 mod habits;
 mod harness;
 mod language;
-mod language_pool;
 mod language_shape;
 mod language_start;
 mod llama_cpp;
 mod minilm;
-#[path = "../../examples/generate/models/mod.rs"]
-#[allow(dead_code, reason = "only `generate` checks its options against a model")]
-mod models;
 mod peer;
 mod pools;
 mod processes;
@@ -25,7 +22,6 @@ mod products;
 mod report;
 mod serving;
 mod settings;
-mod shapes;
 mod streams;
 
 use std::path::PathBuf;
@@ -47,7 +43,7 @@ struct Options {
     /// The script that JAX's side runs. Those of the other peers lie beside it
     #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/speed/jax_rows.py"))]
     script: PathBuf,
-    /// The model.safetensors of distilgpt2. Without it, the weights are random
+    /// The folder of distilgpt2. Without it, the weights are random
     #[arg(long)]
     weights: Option<PathBuf>,
     /// The folder of SmolLM2-135M-Instruct. Without it, its rows are left out
@@ -56,10 +52,7 @@ struct Options {
     /// The folder where `cargo xtask bench` built llama.cpp. Without it, llama.cpp is left out
     #[arg(long)]
     llama_cpp: Option<PathBuf>,
-    /// The `generate` example
-    #[arg(long)]
-    generate: Option<PathBuf>,
-    /// The `exla` command. Without it, the rows over HTTP are left out
+    /// The `exla` command. Without it, the rows of whole processes are left out
     #[arg(long)]
     exla: Option<PathBuf>,
     /// The folder with MiniLM's exports, its weights and `model.onnx`
@@ -93,16 +86,18 @@ struct Options {
 
 type Row = fn(&mut Bench) -> Result<()>;
 
-const ROWS: [(&str, Row); 39] = [
+const ROWS: [(&str, Row); 41] = [
     ("llama_decode", language::decode),
     ("llama_context", language::context),
     ("llama_prompt", language::prompt),
-    ("llama_streams", language::two_streams),
-    ("llama_batched", language_pool::batched),
-    ("llama_alone_in_pool", language_pool::alone),
+    ("llama_batched", language::batched),
+    ("llama_second_turn", language::second_turn),
+    ("llama_perplexity", language::perplexity),
     ("llama_start", language_start::start),
-    ("smol_shape", language_shape::alone_and_pooled),
+    ("llama_many_prompts", language_start::many_prompts),
+    ("smol_shape", language_shape::alone_and_together),
     ("minilm", minilm::direct),
+    ("minilm_sentences", embedding::sentences),
     ("serve_minilm", serving::minilm),
     ("serve_lone", serving::lone_request),
     ("products", products::two_rows),

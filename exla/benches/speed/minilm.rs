@@ -20,7 +20,7 @@ pub const ROUNDS: usize = 11;
 const ONNX_WAYS: [&str; 2] = ["plain", "fused"];
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/speed/onnx_rows.py");
 /// onnxruntime's threads spin for a while after a run, and would slow the next contender.
-const PAUSE: Duration = Duration::from_millis(300);
+pub const PAUSE: Duration = Duration::from_millis(300);
 
 /// The model at one shape, with its weights on the device.
 pub struct Direct {
