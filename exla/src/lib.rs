@@ -105,7 +105,7 @@ pub mod prelude {
 #[doc = include_str!("../../docs/hooks.md")]
 #[doc = include_str!("../../docs/kernels.md")]
 #[doc = include_str!("../../docs/plugins.md")]
-#[doc = include_str!("../../docs/language-models.md")]
+#[doc = include_str!("../../docs/layers.md")]
 #[doc = include_str!("../../docs/devices.md")]
 #[doc = include_str!("../../docs/executables.md")]
 #[doc = include_str!("../../docs/server.md")]
