@@ -17,7 +17,7 @@ pub fn run(folder: &Path) -> Result<()> {
     check.arg("--exla").arg(exla);
     check.args(["--plugin", "cpu", "--plugin"]).arg(workspace::newer_cpu_plugin()?);
     if has_case(folder, "distilgpt2") {
-        check.arg("--distilgpt2").arg(crate::models::distilgpt2()?);
+        check.arg("--distilgpt2").arg(crate::models::distilgpt2()?.join("model.safetensors"));
     }
     workspace::run(check.arg("--").arg(folder))
 }
