@@ -2,6 +2,7 @@
 //! they are stored.
 
 mod product;
+mod read_ahead;
 mod rows;
 mod unpack;
 

@@ -9,12 +9,13 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 
 use super::BlockFormat;
+use super::read_ahead::ReadAhead;
 use super::rows::{CHUNK_PARTS, RoundedChunk, RoundedRows};
-use super::unpack::{Blocks, Part};
+use super::unpack::{OVERREACH, Part, StoredChunk};
 use crate::BLOCK;
 use crate::isa::{Floats, Isa, IsaWork, Words};
 use crate::product::{Output, pieces};
-use crate::vectors::{CACHE_LINE, MOST_LANES, prefetch_far};
+use crate::vectors::MOST_LANES;
 
 /// The vectors of a tile.
 const ACROSS: usize = 2;
@@ -33,27 +34,10 @@ pub(crate) struct BlockProduct<'a> {
     pub rows: Range<usize>,
     pub inputs: usize,
     pub format: BlockFormat,
-    /// Those of its columns only.
+    pub columns: usize,
+    /// From its first column on.
     pub weights: &'a [u8],
     pub y: Output<'a>,
-}
-
-/// Asks for the next tile's weights a few at a time, so that memory is read in order and all the while.
-struct ReadAhead {
-    addresses: Range<*const u8>,
-    lines_per_step: usize,
-}
-
-impl ReadAhead {
-    #[inline(always)]
-    fn step(&mut self) {
-        if self.addresses.start < self.addresses.end {
-            for _ in 0..self.lines_per_step {
-                prefetch_far(self.addresses.start);
-                self.addresses.start = self.addresses.start.wrapping_add(CACHE_LINE);
-            }
-        }
-    }
 }
 
 impl IsaWork for BlockProduct<'_> {
@@ -62,31 +46,37 @@ impl IsaWork for BlockProduct<'_> {
         let width = ACROSS * Words::<I>::LEN;
         let parts = self.inputs / BLOCK;
         let row_bytes = self.inputs / self.format.weights() * self.format.bytes();
-        let steps = parts * (ACROSS + self.rows.len() / ROWS_AT_ONCE);
-        let lines_per_step = (width * row_bytes).div_ceil(CACHE_LINE * steps);
+        let chunk_bytes = CHUNK_PARTS * BLOCK / self.format.weights() * self.format.bytes();
+        let tile_bytes = width * row_bytes;
+        let overreach = if parts.is_multiple_of(CHUNK_PARTS) { 0 } else { OVERREACH };
+        let groups = self.rows.len() / ROWS_AT_ONCE;
         let zeros = [Floats::<I>::splat(isa.simd(), 0.0); ACROSS];
         let mut sums = vec![zeros; self.rows.len()];
-        let mut panel: Panel<I> =
-            std::array::from_fn(|_| std::array::from_fn(|_| Part::zeros(isa)));
+        let mut panel: Panel<I> = [[Part::zeros(isa); CHUNK_PARTS]; ACROSS];
         let mut padded = Vec::new();
 
-        for (number, mut tile) in self.weights.chunks(width * row_bytes).enumerate() {
-            let columns = number * width..number * width + tile.len() / row_bytes;
-            let next = tile.as_ptr_range().end;
+        for columns in pieces(0..self.columns, width) {
+            let mut tile = &self.weights[columns.start * row_bytes..];
+            let next = tile.as_ptr().wrapping_add(tile_bytes);
             let mut ahead =
-                ReadAhead { addresses: next..next.wrapping_add(tile.len()), lines_per_step };
-            if columns.len() < width {
+                ReadAhead::new(next, tile_bytes, (groups > 1).then_some(groups * parts));
+            if tile.len() < tile_bytes + overreach {
+                padded.clear();
                 padded.extend_from_slice(tile);
-                padded.resize(width * row_bytes, 0);
+                padded.resize(tile_bytes + overreach, 0);
                 tile = &padded;
             }
             sums.fill(zeros);
             for (chunk, parts) in pieces(0..parts, CHUNK_PARTS).enumerate() {
-                let start = parts.start * BLOCK / self.format.weights() * self.format.bytes();
+                let start = chunk * chunk_bytes;
                 for (vector, unpacked) in panel.iter_mut().enumerate() {
                     let bytes = &tile[vector * Words::<I>::LEN * row_bytes + start..];
-                    let stored = StoredChunk { bytes, row_bytes, parts: parts.len() };
-                    stored.unpack(isa, self.format, unpacked, &mut ahead);
+                    StoredChunk::new(isa, bytes, row_bytes).unpack(
+                        self.format,
+                        parts.len(),
+                        unpacked,
+                        &mut ahead,
+                    );
                 }
                 let x = &self.x.chunk(chunk)[self.rows.clone()];
                 let unpacked = UnpackedChunk { isa, panel: &panel, parts: parts.len() };
@@ -110,53 +100,6 @@ impl IsaWork for BlockProduct<'_> {
                     }
                 }
             }
-        }
-    }
-}
-
-/// A chunk of as many rows as there are lanes.
-struct StoredChunk<'a> {
-    bytes: &'a [u8],
-    row_bytes: usize,
-    parts: usize,
-}
-
-impl StoredChunk<'_> {
-    /// Each arm names its format, so that it is compiled for that one alone.
-    #[inline(always)]
-    fn unpack<I: Isa>(
-        &self,
-        isa: I,
-        format: BlockFormat,
-        parts: &mut [Part<I>; CHUNK_PARTS],
-        ahead: &mut ReadAhead,
-    ) {
-        use BlockFormat::*;
-        let whole = |format| Blocks::new(isa, format, self.bytes, self.row_bytes);
-        match format {
-            Q4_0 => self.unpack_each(isa, Q4_0, parts, ahead),
-            Q4_1 => self.unpack_each(isa, Q4_1, parts, ahead),
-            Q5_0 => self.unpack_each(isa, Q5_0, parts, ahead),
-            Q5_1 => self.unpack_each(isa, Q5_1, parts, ahead),
-            Q8_0 => self.unpack_each(isa, Q8_0, parts, ahead),
-            Q4_K => whole(Q4_K).unpack_with_minimums(Q4_K, parts, || ahead.step()),
-            Q5_K => whole(Q5_K).unpack_with_minimums(Q5_K, parts, || ahead.step()),
-            Q6_K => whole(Q6_K).unpack_six_bits(parts, || ahead.step()),
-        }
-    }
-
-    #[inline(always)]
-    fn unpack_each<I: Isa>(
-        &self,
-        isa: I,
-        format: BlockFormat,
-        parts: &mut [Part<I>],
-        ahead: &mut ReadAhead,
-    ) {
-        for (number, part) in parts[..self.parts].iter_mut().enumerate() {
-            ahead.step();
-            let bytes = &self.bytes[number * format.bytes()..];
-            Blocks::new(isa, format, bytes, self.row_bytes).unpack_32(format, part);
         }
     }
 }
@@ -199,7 +142,7 @@ impl<I: Isa> UnpackedChunk<'_, I> {
         let mut totals = *sums;
         for part in 0..self.parts.min(CHUNK_PARTS) {
             if ROWS > 1 {
-                ahead.step();
+                ahead.beside_product();
             }
             for half in 0..scales_in_part {
                 let mut products = [[Words::<I>::splat(isa.simd(), 0); ACROSS]; ROWS];

@@ -216,7 +216,8 @@ impl<T: PageElement> Span<'_, T> {
             });
             let mut sums = [[Floats::<I>::splat(isa.simd(), 0.0); ACROSS]; ROWS];
             for at in 0..width {
-                for (vector, (page, start)) in columns.into_iter().enumerate() {
+                for vector in 0..ACROSS {
+                    let (page, start) = columns[vector];
                     let keys = T::load(isa, &page[at][start..]);
                     for row in 0..ROWS {
                         sums[row][vector] = keys.mul_add(queries[row][at], sums[row][vector]);

@@ -84,7 +84,10 @@ pub fn apply_layers<'a>(
 fn task_size(rows: usize, columns: usize, are_in_blocks: bool, threads: Threads) -> [usize; 2] {
     let share = |tasks_each: usize| columns.div_ceil(tasks_each * threads.count()).clamp(1, 1024);
     if are_in_blocks {
-        [blocks::TASK_ROWS, share(8).next_multiple_of(blocks::TILE_COLUMNS)]
+        [
+            blocks::TASK_ROWS,
+            share(if rows <= FEW_ROWS { 3 } else { 8 }).next_multiple_of(blocks::TILE_COLUMNS),
+        ]
     } else if rows <= FEW_ROWS {
         // Long runs of stored rows are read faster, and a few tasks each even the threads out.
         [rows, share(3).next_multiple_of(16)]
@@ -116,8 +119,9 @@ impl Rows<'_> {
             Weights::Blocks(format, bytes) => {
                 let Some(x) = &self.rounded else { return y.fill(0.0) };
                 let row_bytes = inputs / format.weights() * format.bytes();
-                let weights = &bytes[columns.start * row_bytes..columns.end * row_bytes];
+                let weights = &bytes[columns.start * row_bytes..];
                 self.instructions.run_with_isa(BlockProduct {
+                    columns: columns.len(),
                     x,
                     rows,
                     inputs,
