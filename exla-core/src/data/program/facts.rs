@@ -22,7 +22,7 @@ pub(super) struct Facts {
     /// Those among them that wait for an answer.
     pub exported_host_calls: Vec<String>,
     /// In the order of the text.
-    pub definitions: Vec<Definition>,
+    pub definitions: Vec<DefinitionSite>,
     /// In the order of their numbers.
     pub checks: Vec<Check>,
     pub calls_host: bool,
@@ -49,7 +49,7 @@ pub struct MainFunction {
 
 /// A function in the text that a Rust kernel may stand in for.
 #[derive(Clone, Debug)]
-pub(crate) struct Definition {
+pub(crate) struct DefinitionSite {
     pub kernel: String,
     pub attributes: Vec<i64>,
     pub symbol: String,

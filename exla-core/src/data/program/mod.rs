@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use easy_ext::ext;
 pub(crate) use edits::Edits;
-pub(crate) use facts::Definition;
+pub(crate) use facts::DefinitionSite;
 use facts::Facts;
 pub use facts::MainFunction;
 pub(crate) use hiding::Hidden;
@@ -144,7 +144,7 @@ impl Program {
         memchr::memmem::find(self.code(), word.as_bytes()).is_some()
     }
 
-    pub(crate) fn definitions(&self) -> &[Definition] {
+    pub(crate) fn definitions(&self) -> &[DefinitionSite] {
         &self.facts.definitions
     }
 

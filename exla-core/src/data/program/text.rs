@@ -22,7 +22,7 @@ use std::ops::Range;
 use Token::{End, Mark, Text, Word};
 
 use super::calls::CallGraph;
-use super::facts::{Definition, Facts};
+use super::facts::{DefinitionSite, Facts};
 use super::header::{HeadReader, location_name, split_sizes};
 use super::lexer::{Lexer, Token, unescape};
 use super::{inspect, refusals};
@@ -280,7 +280,7 @@ impl<'a> Scan<'a> {
         let _body = lexer.group(b'{', b'}')?;
 
         self.end_of_last_kernel = lexer.position;
-        self.facts.definitions.push(Definition {
+        self.facts.definitions.push(DefinitionSite {
             kernel: unescape(name),
             attributes,
             symbol: symbol.into(),

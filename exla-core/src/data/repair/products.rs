@@ -75,9 +75,10 @@ pub(super) fn double_a_lone_row(editor: &mut Editor, product: &mut Instruction) 
         .iter()
         .all(|&id| editor.shape(id).element().is_some_and(|it| it.size() > 1));
     let [left, right] = [0, 1].map(|side| editor.shape(product.operands[side]).dims);
-    let row_side = if !is_wide || product.sharding.is_some() {
+    if !is_wide || product.sharding.is_some() {
         return None;
-    } else if is_row_times_columns(&left, &right, &axes.right_summed) {
+    }
+    let row_side = if is_row_times_columns(&left, &right, &axes.right_summed) {
         0
     } else if is_row_times_columns(&right, &left, &axes.left_summed) {
         1

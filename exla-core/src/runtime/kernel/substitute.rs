@@ -7,7 +7,7 @@ use std::ops::Range;
 use sha2::{Digest, Sha256};
 
 use super::{CudaLaunch, KernelBodies, KernelSignature};
-use crate::data::program::{Definition, Edits, Program};
+use crate::data::program::{DefinitionSite, Edits, Program};
 use crate::data::writer::{
     KERNEL_TARGET, ROW_KERNEL_SYMBOL_PREFIX, TAKES_ROW, Value, Values, Writer, integers, quoted,
 };
@@ -59,7 +59,7 @@ impl Substitutions {
         edits.apply(text).into()
     }
 
-    fn add_for_cpu(&mut self, kernel: &'static KernelBodies, definition: &Definition) {
+    fn add_for_cpu(&mut self, kernel: &'static KernelBodies, definition: &DefinitionSite) {
         if kernel.cpu.is_none() {
             return;
         }
@@ -74,8 +74,8 @@ impl Substitutions {
         }
     }
 
-    fn add_for_cuda(&mut self, kernel: &KernelBodies, definition: &Definition) {
-        let Definition { operands, results, attributes, .. } = definition;
+    fn add_for_cuda(&mut self, kernel: &KernelBodies, definition: &DefinitionSite) {
+        let DefinitionSite { operands, results, attributes, .. } = definition;
         let operands = &operands[..operands.len().saturating_sub(takes_row(definition).into())];
         let signature = KernelSignature { operands, results, attributes };
         let Some(launch) = kernel.cuda.and_then(|body| body(&signature)) else { return };
@@ -99,12 +99,12 @@ impl Substitutions {
     fn add_caller(
         &mut self,
         kernel: &KernelBodies,
-        definition: &Definition,
+        definition: &DefinitionSite,
         target: &str,
         config: &str,
         passed: usize,
     ) {
-        let Definition { symbol, operands, results, place, .. } = definition;
+        let DefinitionSite { symbol, operands, results, place, .. } = definition;
         let mut writer = Writer::on_one_line();
         let arguments: Values = operands.iter().map(|spec| writer.new_value(spec)).collect();
         let declarations = arguments.iter().map(Value::declaration);
@@ -118,6 +118,6 @@ impl Substitutions {
 }
 
 /// Whether the last operand is the row of a pool's batch, which is not for the body.
-fn takes_row(definition: &Definition) -> bool {
+fn takes_row(definition: &DefinitionSite) -> bool {
     definition.symbol.starts_with(ROW_KERNEL_SYMBOL_PREFIX)
 }
