@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::error::{fail, require};
-use crate::files::{ModelFiles, read_json};
+use crate::files::{ModelFiles, is_frozen, read_json};
 use crate::gguf::GgufWeights;
 use crate::{Error, LoadOptions, Result};
 
@@ -25,6 +25,8 @@ pub struct Checkpoint {
     origin: String,
     tensors: Tensors,
     format: Option<WeightFormat>,
+    /// Whether the weights' files never change, so that they can be mapped.
+    is_frozen: bool,
     arena: Arena,
 }
 
@@ -48,6 +50,7 @@ impl Checkpoint {
             origin: "the config".into(),
             tensors,
             format: options.weights,
+            is_frozen: false,
             arena: Arena::new(),
         }
     }
@@ -71,14 +74,18 @@ impl Checkpoint {
             "the checkpoint is quantized in another program's format; take the original with int8 or int4 weights, or a GGUF file"
         );
         accept(&config)?;
-        let tensors = match files {
-            ModelFiles::Gguf(file) => Tensors::Gguf(file.weights(&config)?),
+        let (tensors, is_frozen) = match files {
+            ModelFiles::Gguf(file) => {
+                (Tensors::Gguf(file.weights(&config)?), is_frozen(&file.path))
+            }
             ModelFiles::Folder(folder) => {
-                Tensors::Safetensors(TensorFile::open(folder.weights()?)?)
+                let path = folder.weights()?;
+                (Tensors::Safetensors(TensorFile::open(&path)?), is_frozen(&path))
             }
         };
         let origin = origin.display().to_string();
-        Ok(Self { config, origin, tensors, format: options.weights, arena: Arena::new() })
+        let format = options.weights;
+        Ok(Self { config, origin, tensors, format, is_frozen, arena: Arena::new() })
     }
 
     /// The config, as any type that can be read from JSON.
@@ -258,7 +265,7 @@ impl Checkpoint {
         Ok(layer.with_bias(self.floats(&key, &[outputs])?))
     }
 
-    /// `is_kept` says of a stored tensor whether it is used as it is. It is then read straight to
+    /// `is_kept` says of a stored tensor whether it is used as it is. It is then mapped, or read straight to
     /// where it stays, unless it has to be restored first.
     fn read(
         &mut self,
@@ -278,10 +285,15 @@ impl Checkpoint {
             }
         };
         check(key, &stored, dims)?;
-        match gguf {
-            Some(file) => file.restore(key, stored.read(None)?),
-            None => Ok(stored.read(is_kept(stored.spec()).then_some(&mut self.arena))?),
+        if let Some(file) = gguf {
+            return file.restore(key, stored.read(None)?);
         }
+        if !is_kept(stored.spec()) {
+            return Ok(stored.read(None)?);
+        }
+        // SAFETY: nobody writes to a frozen file.
+        let mapped = if self.is_frozen { unsafe { stored.map() }? } else { None };
+        Ok(mapped.map_or_else(|| stored.read(Some(&mut self.arena)), Ok)?)
     }
 }
 

@@ -94,7 +94,7 @@ pub(super) fn home() -> Result<PathBuf> {
     Ok(folders.cache_dir().join("huggingface"))
 }
 
-fn cache_folder() -> Result<PathBuf> {
+pub(super) fn cache_folder() -> Result<PathBuf> {
     match variable("HF_HUB_CACHE").or_else(|| variable("HUGGINGFACE_HUB_CACHE")) {
         Some(folder) => Ok(folder.into()),
         None => Ok(home()?.join("hub")),

@@ -108,6 +108,15 @@ impl Folder {
     }
 }
 
+/// Whether these weights are never written again: they are read-only, or lie in the hub's cache, where
+/// a file is named by its hash. Writing over a mapped file would change the model or crash the process.
+pub(crate) fn is_frozen(weights: &Path) -> bool {
+    let is_read_only = weights.metadata().is_ok_and(|it| it.permissions().readonly());
+    let is_in_cache = hub::cache_folder().is_ok_and(|cache| weights.starts_with(cache));
+    // An index says nothing of the permissions of its parts.
+    is_in_cache || (is_read_only && !weights.ends_with(INDEX))
+}
+
 /// Some editors begin a file with a byte order mark.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
     const LIMIT: u64 = exla::limits::HEADER_BYTES;
