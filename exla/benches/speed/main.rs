@@ -150,7 +150,10 @@ fn main() -> Result<()> {
     ensure!(options.rows.iter().all(|row| names.contains(&row.as_str())), "the rows are {names:?}");
     let mut bench = Bench::new(Client::from_env()?, options)?;
     for (name, row) in ROWS {
-        if bench.options.rows.is_empty() || bench.options.rows.iter().any(|wanted| wanted == name) {
+        // On a CPU, this row's peers take minutes, and llama.cpp is the one to beat.
+        let is_usual = name != "smol_shape" || !bench.is_cpu();
+        let named = &bench.options.rows;
+        if named.iter().any(|wanted| wanted == name) || (named.is_empty() && is_usual) {
             row(&mut bench)?;
         }
     }
