@@ -23,7 +23,21 @@ const LIBRARIES: [&str; 11] = [
     "exla-models",
 ];
 
-pub fn check() -> Result<()> {
+/// The profile of every build here. No kernel runs, and optimizing them would take minutes.
+const PROFILE: [&str; 8] = [
+    "debug=false",
+    "package.sha2.opt-level=3",
+    "package.zlib-rs.opt-level=3",
+    "package.crc32fast.opt-level=3",
+    "package.hex.opt-level=3",
+    "package.exla-kernels.opt-level=0",
+    "package.exla-kernels.debug-assertions=false",
+    "package.exla-kernels.overflow-checks=false",
+];
+
+/// With `is_light`, the command is installed without its default features.
+pub fn check(is_light: bool) -> Result<()> {
+    let features = is_light.then_some("--no-default-features");
     let outside = tempfile::tempdir()?;
     let (outside, url) = (outside.path(), format!("file://{}", workspace::root().display()));
     // All three share one build folder and one profile, and none takes the lock file.
@@ -31,7 +45,7 @@ pub fn check() -> Result<()> {
     let stranger = |arguments: &str, folder: &Path| {
         let mut command = cargo(arguments);
         command.current_dir(folder).env("CARGO_TARGET_DIR", workspace::scratch("adoption"));
-        command.env("CARGO_PROFILE_DEV_DEBUG", "false");
+        command.args(PROFILE.map(|setting| format!("--config=profile.dev.{setting}")));
         command
     };
 
@@ -48,8 +62,9 @@ pub fn check() -> Result<()> {
 
     eprintln!("cargo install, from the git URL");
     let from_git = outside.join("from-git");
-    run(stranger("install --quiet --debug exla-cli --git", outside)
-        .arg(&url)
+    run(stranger("install --quiet --debug exla-cli", outside)
+        .args(features)
+        .args(["--git", &url])
         .arg("--root")
         .arg(&from_git))?;
     stream_with(&from_git)?;
@@ -61,8 +76,8 @@ pub fn check() -> Result<()> {
     ))?;
     let packaged = outside.join("packaged");
     let mut install =
-        stranger(&format!("install --quiet --debug --path exla-cli-{VERSION} --root"), outside);
-    install.arg(&packaged);
+        stranger(&format!("install --quiet --debug --path exla-cli-{VERSION}"), outside);
+    install.args(features).arg("--root").arg(&packaged);
     for name in LIBRARIES.iter().chain(&["exla-cli"]) {
         let archive = workspace::target().join(format!("package/{name}-{VERSION}.crate"));
         run(Command::new("tar").arg("-xmf").arg(archive).current_dir(outside))?;

@@ -93,7 +93,11 @@ enum Task {
     /// Put the tests, the command line, the benchmark and the examples into one folder, for a GPU machine
     Pack,
     /// Package the crates, and use them from outside the checkout as a new user would
-    Adoption,
+    Adoption {
+        /// Install the command without its default features, which takes a third of the time
+        #[arg(long)]
+        light: bool,
+    },
 }
 
 fn main() -> Result<()> {
@@ -122,6 +126,6 @@ fn main() -> Result<()> {
         Task::Loom => test::loom(),
         Task::Memcheck => test::memcheck(),
         Task::Pack => pack::pack(),
-        Task::Adoption => adoption::check(),
+        Task::Adoption { light } => adoption::check(light),
     }
 }

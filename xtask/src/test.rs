@@ -115,6 +115,7 @@ pub fn fuzz(cases: u64, minutes: u64) -> Result<()> {
 /// Builds in a folder of its own, because the flag changes every crate.
 pub fn loom() -> Result<()> {
     run(cargo("test --lib --package exla-core --package exla-stream models::")
+        .arg("--config=profile.dev.package.exla-kernels.opt-level=0")
         .env("RUSTFLAGS", "--cfg loom")
         .env("CARGO_TARGET_DIR", workspace::scratch("loom"))
         .env("LOOM_MAX_PREEMPTIONS", "3"))
