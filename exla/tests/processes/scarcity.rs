@@ -1,7 +1,7 @@
-//! A process that is short of memory, or of memory mappings.
+//! A process that is short of memory, of memory mappings or of threads.
 
 use exla::prelude::*;
-use exla::{Error, Platform};
+use exla::{Error, Platform, PoolOptions};
 
 use crate::child::alone;
 use crate::common::programs::*;
@@ -105,6 +105,46 @@ fn a_turn_without_memory_for_its_scratch_keeps_the_accumulator() {
         };
         assert!(matches!(error.root(), Error::OutOfMemory(_)), "{error}");
         assert_eq!((int(&error.accumulator()?), total > 10), (total, true));
+        Ok(())
+    });
+}
+
+/// From now on, this thread alone can start no other.
+fn refuse_new_threads() {
+    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
+    let step = |code: u32, jt, k| libc::sock_filter { code: code as u16, jt, jf: 0, k };
+    let mut steps = [
+        step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
+        step(BPF_JMP | BPF_JEQ | BPF_K, 2, libc::SYS_clone as u32),
+        step(BPF_JMP | BPF_JEQ | BPF_K, 1, libc::SYS_clone3 as u32),
+        step(BPF_RET | BPF_K, 0, libc::SECCOMP_RET_ALLOW),
+        step(BPF_RET | BPF_K, 0, libc::SECCOMP_RET_ERRNO | libc::EAGAIN as u32),
+    ];
+    let filter = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
+    // SAFETY: the filter outlives the call, which copies it.
+    unsafe {
+        assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+        assert_eq!(libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &filter), 0);
+    }
+}
+
+#[test]
+fn a_pool_that_once_got_no_thread_serves_new_streams() {
+    alone(|client| {
+        let step = client.step(|x, total, ()| sum(x, total), s32(), 0, ())?;
+        let pool = step.pool((), PoolOptions::new().slots(2))?;
+        let mut unlucky = pool.open(0)?;
+        // The device's worker ends when it has been idle for two seconds.
+        std::thread::sleep(std::time::Duration::from_secs(3));
+        let without_threads = move || {
+            refuse_new_threads();
+            unlucky.send(1).is_err() || unlucky.recv().is_err()
+        };
+        assert!(std::thread::spawn(without_threads).join().unwrap());
+
+        let mut later = pool.open(7)?;
+        later.send(1)?;
+        assert_eq!(next(&mut later)?, 7);
         Ok(())
     });
 }
