@@ -133,7 +133,10 @@ impl StreamSite {
 
 impl From<StreamSite> for Site {
     fn from(stream: StreamSite) -> Self {
-        Self::Other(serde_json::to_value(SiteJson { stream }).expect("a site is plain data"))
+        let mut json = serde_json::to_value(SiteJson { stream }).expect("a site is plain data");
+        // Another crate may make serde_json keep the order of keys, which must change no dump.
+        json.sort_all_objects();
+        Self::Other(json)
     }
 }
 
