@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use axum::Router;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::AsyncWriteExt;
@@ -15,6 +16,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::access::FromNetwork;
 use super::socket::Socket;
 
 /// Also the most that a request's head may have.
@@ -74,13 +76,21 @@ async fn serve_one(
 ) {
     // It fails only if the client is gone, which the first read finds out too.
     drop(stream.set_nodelay(true));
+    let is_from_network = stream.local_addr().is_ok_and(|it| !it.ip().to_canonical().is_loopback());
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(move |mut request: hyper::Request<_>| {
+        if is_from_network {
+            request.extensions_mut().insert(FromNetwork);
+        }
+        router.call(request)
+    });
     let socket = Socket::new(stream, patience);
     let is_behind = socket.is_behind.clone();
     let mut connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(patience)
         .max_buf_size(BUFFER_BYTES)
-        .serve_connection(TokioIo::new(socket), TowerToHyperService::new(router));
+        .serve_connection(TokioIo::new(socket), service);
 
     match closing.run_until_cancelled(&mut connection).await {
         Some(Err(error)) if !error.is_parse() => {}

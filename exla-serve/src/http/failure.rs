@@ -9,8 +9,13 @@ use serde_json::{Value, json};
 const LONGEST_MESSAGE: usize = 1000;
 const LONGEST_QUOTE: usize = 80;
 
-pub(super) struct Failure {
+/// Why a request gets no result.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Failure {
+    /// That of the response.
     pub status: StatusCode,
+    /// The cause, for the client.
     pub message: String,
 }
 
@@ -21,6 +26,7 @@ macro_rules! bad_request {
 pub(super) use bad_request;
 
 impl Failure {
+    /// A long message is cut.
     pub fn new(status: StatusCode, message: impl ToString) -> Self {
         let mut message = message.to_string();
         if message.len() > LONGEST_MESSAGE {
@@ -30,20 +36,20 @@ impl Failure {
         Self { status, message }
     }
 
-    pub fn bad_request(message: impl ToString) -> Self {
+    pub(super) fn bad_request(message: impl ToString) -> Self {
         Self::new(StatusCode::BAD_REQUEST, message)
     }
 
-    pub fn busy(message: impl ToString) -> Self {
+    pub(super) fn busy(message: impl ToString) -> Self {
         Self::new(StatusCode::TOO_MANY_REQUESTS, message)
     }
 
-    pub fn internal(message: impl ToString) -> Self {
+    pub(super) fn internal(message: impl ToString) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, message)
     }
 
     /// For an error that came after the request was accepted.
-    pub fn of_run(error: Error) -> Self {
+    pub(super) fn of_run(error: Error) -> Self {
         match error {
             Error::Full(_) => Self::busy(error),
             Error::Check { .. } => Self::bad_request(error),

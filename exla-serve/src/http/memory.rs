@@ -47,7 +47,7 @@ impl Charge {
         let ours = self.bytes.saturating_add(bytes);
         if ours > *limit {
             let message = format!(
-                "the request and its answer would take {ours} bytes, and the limit is {limit}; send fewer rows"
+                "the request and its answer would take {ours} bytes, and the limit is {limit}; send less at once"
             );
             return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, message));
         }

@@ -14,16 +14,17 @@ use super::model::{Kind, Model};
 /// The code that nginx made usual for a client that hung up before its answer.
 const HUNG_UP: &str = "499";
 
+#[derive(Clone)]
 pub(super) struct Metrics {
     requests: CounterVec,
     seconds: HistogramVec,
 }
 
 /// Counts one request when it is dropped.
-pub(super) struct Count<'a> {
-    metrics: &'a Metrics,
+pub(super) struct Count {
+    metrics: Metrics,
     /// Empty for a model that does not exist.
-    model: &'a str,
+    pub model: String,
     start: Instant,
     pub status: Option<StatusCode>,
 }
@@ -34,7 +35,7 @@ struct Snapshot(Registry);
 impl Metrics {
     pub fn new() -> Self {
         let make = || -> Result<Self> {
-            let requests = Opts::new("exla_requests_total", "Requests to infer, by status code.");
+            let requests = Opts::new("exla_requests_total", "Requests to models, by status code.");
             let seconds =
                 HistogramOpts::new("exla_request_seconds", "The time to a request's result.")
                     .buckets(prometheus::exponential_buckets(0.000_125, 2.0, 18)?);
@@ -46,8 +47,8 @@ impl Metrics {
         make().expect("the names are valid")
     }
 
-    pub fn count<'a>(&'a self, model: &'a str) -> Count<'a> {
-        Count { metrics: self, model, start: Instant::now(), status: None }
+    pub fn count(&self, model: &str) -> Count {
+        Count { metrics: self.clone(), model: model.into(), start: Instant::now(), status: None }
     }
 
     pub fn text(
@@ -110,13 +111,13 @@ impl Snapshot {
     }
 }
 
-impl Drop for Count<'_> {
+impl Drop for Count {
     fn drop(&mut self) {
         let code = self.status.as_ref().map_or(HUNG_UP, StatusCode::as_str);
-        self.metrics.requests.with_label_values(&[self.model, code]).inc();
+        self.metrics.requests.with_label_values(&[&self.model, code]).inc();
         if self.status == Some(StatusCode::OK) {
             let seconds = self.start.elapsed().as_secs_f64();
-            self.metrics.seconds.with_label_values(&[self.model]).observe(seconds);
+            self.metrics.seconds.with_label_values(&[&self.model]).observe(seconds);
         }
     }
 }

@@ -1,9 +1,11 @@
 //! The Open Inference Protocol (KServe v2) over HTTP, with Triton's extensions for binary tensors and
-//! for sequences, on axum and tokio. It has no authentication.
+//! for sequences, on axum and tokio. An [`Extension`] adds the routes of another protocol.
 
+mod access;
 mod body;
 mod config;
 mod connections;
+mod extension;
 mod failure;
 mod interface;
 mod memory;
@@ -24,13 +26,17 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
 use axum::Router;
+use axum::http::StatusCode;
 use exla_core::internal::invalid;
 use exla_core::{Arguments, Buffer, Container, Result, Tensor};
 use exla_stream::Pool;
 use parking_lot::RwLock;
 use tokio::net::TcpListener;
 use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
+pub use self::extension::{Admission, Extension};
+pub use self::failure::Failure;
 use self::memory::Budget;
 pub use self::memory::memory_limit;
 use self::metrics::Metrics;
@@ -48,6 +54,7 @@ pub struct Endpoint(Arc<Shared>);
 struct Shared {
     options: EndpointOptions,
     models: RwLock<BTreeMap<String, Arc<Model>>>,
+    extensions: RwLock<Vec<Arc<dyn Extension>>>,
     is_draining: AtomicBool,
     /// Those that were accepted. Once it is closed, no more are.
     requests: TaskTracker,
@@ -60,6 +67,7 @@ impl Endpoint {
     pub fn new(options: EndpointOptions) -> Self {
         Self(Arc::new(Shared {
             models: RwLock::default(),
+            extensions: RwLock::default(),
             is_draining: AtomicBool::new(false),
             requests: TaskTracker::new(),
             memory: Budget::new(options.memory_bytes),
@@ -91,10 +99,20 @@ impl Endpoint {
         self.add(Model::of_sequences(name, sequences)?)
     }
 
-    /// The routes under `/v2`, and `/metrics`, to merge or nest in an app. They limit a body's length
+    /// The routes under `/v2`, `/metrics` and those of its extensions, to merge or nest in an app. They limit a body's length
     /// and time. Clients that send no head, or read no answer, are left to that app's server.
     pub fn router<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
-        routes::router(self.0.clone())
+        let mut router = routes::router(self.0.clone());
+        for extension in self.0.extensions() {
+            let routes = extension.router(self.clone()).layer(access::cors(&self.0.options));
+            router = router.merge(routes.with_state(()));
+        }
+        router
+    }
+
+    /// What the readiness probes say.
+    pub async fn is_ready(&self) -> bool {
+        self.0.is_ready().await
     }
 
     /// Fails readiness, refuses new requests once the [grace](EndpointOptions::grace) is over, and
@@ -138,6 +156,21 @@ impl Shared {
         self.models.read().values().cloned().collect()
     }
 
+    fn extensions(&self) -> Vec<Arc<dyn Extension>> {
+        self.extensions.read().clone()
+    }
+
+    /// A drain waits until the token is dropped.
+    fn accept(&self) -> Result<TaskTrackerToken, Failure> {
+        // Taken before the check, so that a drain either waits for this request or has refused it.
+        let accepted = self.requests.token();
+        if self.requests.is_closed() {
+            let message = "the server is shutting down";
+            return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, message));
+        }
+        Ok(accepted)
+    }
+
     async fn is_ready(&self) -> bool {
         let models = self.models();
         for model in &models {
@@ -145,7 +178,9 @@ impl Shared {
                 return false;
             }
         }
-        !models.is_empty()
+        let extensions = self.extensions();
+        let has_something = !models.is_empty() || !extensions.is_empty();
+        has_something && !self.is_draining.load(SeqCst) && extensions.iter().all(|it| it.is_ready())
     }
 
     async fn can_serve(&self, model: &Model) -> bool {

@@ -1,5 +1,6 @@
-//! The limits of an endpoint.
+//! The limits and the guards of an endpoint.
 
+use std::fmt;
 use std::time::Duration;
 
 use super::memory_limit;
@@ -13,6 +14,18 @@ pub struct EndpointOptions {
     pub(super) timeout: Duration,
     pub(super) sequence_idle: Duration,
     pub(super) grace: Duration,
+    pub(super) api_key: Option<Secret>,
+    pub(super) hosts: Vec<String>,
+    pub(super) origins: Vec<String>,
+}
+
+#[derive(Clone)]
+pub(super) struct Secret(pub String);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
 }
 
 impl Default for EndpointOptions {
@@ -23,6 +36,9 @@ impl Default for EndpointOptions {
             timeout: Duration::from_secs(30),
             sequence_idle: Duration::from_secs(60),
             grace: Duration::ZERO,
+            api_key: None,
+            hosts: Vec::new(),
+            origins: Vec::new(),
         }
     }
 }
@@ -62,5 +78,25 @@ impl EndpointOptions {
     /// that a load balancer can notice. The default is no time.
     pub fn grace(self, time: Duration) -> Self {
         Self { grace: time.min(LONGEST), ..self }
+    }
+
+    /// Makes every route but the probes need `Authorization: Bearer KEY`. An empty key lets nobody in.
+    pub fn api_key(self, key: impl Into<String>) -> Self {
+        Self { api_key: Some(Secret(key.into())), ..self }
+    }
+
+    /// Lets requests to an [`Extension`](super::Extension) name this host, or any for `*`. Otherwise
+    /// it must be `localhost` or an IP address, unless [`serve`](super::Endpoint::serve) sees that
+    /// they did not come to a loopback address.
+    pub fn allow_host(mut self, name: impl Into<String>) -> Self {
+        self.hosts.push(name.into());
+        self
+    }
+
+    /// Lets the pages of this origin, such as `https://example.com`, or of any for `*`, use an
+    /// [`Extension`](super::Extension).
+    pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
+        self.origins.push(origin.into());
+        self
     }
 }

@@ -6,6 +6,7 @@ use axum::Router;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, Request, State};
 use axum::http::{Method, StatusCode, Uri, header};
+use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use serde::Deserialize;
@@ -14,7 +15,7 @@ use serde_json::{Value, json};
 use super::failure::{Failure, json_response, quoted};
 use super::memory::Charge;
 use super::model::{Model, PLATFORM, VERSION};
-use super::{Shared, body, config, request};
+use super::{Shared, access, body, config, request};
 
 const EXTENSIONS: [&str; 4] =
     ["binary_tensor_data", "model_configuration", "sequence", "sequence(string_id)"];
@@ -29,21 +30,25 @@ struct ModelPath {
 }
 
 pub(super) fn router<S: Clone + Send + Sync + 'static>(shared: Arc<Shared>) -> Router<S> {
-    let mut router = Router::new()
-        .route("/v2", get(server_metadata))
+    let mut probes = Router::new()
         .route("/v2/health/live", get(server_live))
+        .route("/v2/health/ready", get(server_ready));
+    let mut guarded = Router::new()
+        .route("/v2", get(server_metadata))
         .route("/v2/models", get(model_names))
         .route("/v2/repository/index", post(model_index))
-        .route("/v2/health/ready", get(server_ready))
         .route("/metrics", get(metrics));
     for model in ["/v2/models/{model}", "/v2/models/{model}/versions/{model_version}"] {
-        router = router
+        probes = probes.route(&format!("{model}/ready"), get(model_ready));
+        guarded = guarded
             .route(model, get(model_metadata))
             .route(&format!("{model}/config"), get(model_config))
-            .route(&format!("{model}/ready"), get(model_ready))
             .route(&format!("{model}/infer"), post(infer));
     }
-    router.method_not_allowed_fallback(wrong_method).with_state(shared)
+    if shared.options.api_key.is_some() {
+        guarded = guarded.route_layer(from_fn_with_state(shared.clone(), access::require_key));
+    }
+    probes.merge(guarded).method_not_allowed_fallback(wrong_method).with_state(shared)
 }
 
 pub(super) async fn no_such_route(uri: Uri) -> Failure {
@@ -73,7 +78,9 @@ async fn model_ready(State(shared): State<Arc<Shared>>, path: InPath) -> Answer 
         let name = path.ok().map(|Path(path)| path.model);
         return Ok(readiness(json!({ "name": name, "ready": false })));
     }
-    let model = find(&shared, path)?;
+    // A probe needs no key, so it does not list the models.
+    let model =
+        find(&shared, path).map_err(|it| Failure::new(it.status, "there is no such model"))?;
     Ok(readiness(json!({ "name": model.name, "ready": shared.can_serve(&model).await })))
 }
 
@@ -117,7 +124,9 @@ async fn metrics(State(shared): State<Arc<Shared>>) -> Answer {
     let is_ready = shared.is_ready().await;
     let text = shared.metrics.text(&shared.models(), is_ready, shared.memory.used());
     let kind = [(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)];
-    Ok((kind, text.map_err(Failure::internal)?).into_response())
+    let mut text = text.map_err(Failure::internal)?;
+    text.extend(shared.extensions().iter().map(|extension| extension.metrics()));
+    Ok((kind, text).into_response())
 }
 
 async fn infer(State(shared): State<Arc<Shared>>, path: InPath, request: Request) -> Response {
@@ -137,11 +146,7 @@ async fn infer(State(shared): State<Arc<Shared>>, path: InPath, request: Request
 }
 
 async fn accept(shared: &Shared, model: Arc<Model>, request: Request) -> Answer {
-    // Taken before the check, so that a drain either waits for this request or has refused it.
-    let _accepted = shared.requests.token();
-    if shared.requests.is_closed() {
-        return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, "the server is shutting down"));
-    }
+    let _accepted = shared.accept()?;
     let (head, body) = request.into_parts();
     let mut charge = Charge::on(&shared.memory);
     let body = body::read(&head.headers, body, &shared.options, &mut charge).await?;
