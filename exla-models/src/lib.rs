@@ -18,8 +18,12 @@
 //! | Work with tokens alone | [`Engine`], [`Tokenizer`] |
 //! | Embed texts, or rank them | [`Embedder`], [`Reranker`] |
 //! | Add an architecture, or train one | [`Decoder`], [`Checkpoint`], [`families`] |
+//! | Hold an answer to a schema | [`Constraint`], and `GrammarCompiler` with the feature `grammar` |
+//! | Serve OpenAI's API | `openai`, with the feature of that name |
 
+mod any_model;
 mod checkpoint;
+mod constraint;
 mod decoder;
 mod encoders;
 pub mod engine;
@@ -28,17 +32,25 @@ pub mod families;
 mod files;
 mod generation;
 mod gguf;
+#[cfg(feature = "grammar")]
+mod grammar;
+#[cfg(feature = "openai")]
+pub mod openai;
 mod options;
 mod sampling;
 mod text;
 mod text_model;
 
+pub use any_model::AnyModel;
 pub use checkpoint::Checkpoint;
+pub use constraint::Constraint;
 pub use decoder::{Cache, Decoder, Sizes};
 pub use encoders::{Embedder, Ranked, Reranker};
 pub use engine::Engine;
 pub use error::{Error, Result};
 pub use generation::{Generation, Piece};
+#[cfg(feature = "grammar")]
+pub use grammar::{Grammar, GrammarCompiler};
 pub use options::{Download, LoadOptions};
 pub use sampling::Sampling;
 pub use text::{Message, Tokenizer};
@@ -48,3 +60,7 @@ pub use text_model::{HostModel, Prompt, TextModel};
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/models.md")]
 mod manual {}
+
+#[cfg(all(doctest, feature = "openai"))]
+#[doc = include_str!("../../docs/openai.md")]
+mod manual_of_openai {}

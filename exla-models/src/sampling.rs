@@ -1,12 +1,14 @@
 //! How one request's tokens are chosen, and when its answer ends.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use crate::constraint::SharedConstraint;
 use crate::error::require;
-use crate::{Error, Result};
+use crate::{Constraint, Error, Result};
 
 /// The most alternatives that [`Sampling::logprobs`] can ask for.
 pub(crate) const MOST_ALTERNATIVES: usize = 20;
@@ -28,6 +30,7 @@ pub struct Sampling {
     pub(crate) presence_penalty: f32,
     pub(crate) frequency_penalty: f32,
     pub(crate) logit_bias: BTreeMap<u32, f32>,
+    pub(crate) constraint: Option<SharedConstraint>,
     pub(crate) stop: Vec<String>,
     pub(crate) stop_tokens: Vec<u32>,
     pub(crate) ignores_end: bool,
@@ -93,6 +96,11 @@ impl Sampling {
         self
     }
 
+    /// Draws only the tokens that this allows.
+    pub fn constraint(self, constraint: impl Constraint) -> Self {
+        Self { constraint: Some(SharedConstraint(Arc::new(constraint))), ..self }
+    }
+
     /// Ends the text before this string. There may be 64, of up to 1,024 bytes.
     pub fn stop(mut self, text: impl Into<String>) -> Self {
         self.stop.push(text.into());
@@ -130,6 +138,7 @@ impl Sampling {
         self.repetition_penalty.is_some_and(|factor| factor != 1.0)
             || [self.presence_penalty, self.frequency_penalty] != [0.0; 2]
             || !self.logit_bias.is_empty()
+            || self.constraint.is_some()
     }
 
     pub(crate) fn wants_logprobs(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use exla::Client;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::engine::Weights;
 use crate::error::require;
@@ -118,8 +118,7 @@ impl TextModel {
 
     /// Starts the assistant's answer. What `sampling` leaves open is as the model's generation_config.json has it.
     pub fn chat(&self, messages: &[Message], sampling: Sampling) -> Result<Generation> {
-        let defaults = self.text.sampling.as_ref().map_err(Clone::clone)?;
-        self.generate(self.chat_prompt(messages)?, sampling.or(defaults))
+        self.generate(self.chat_prompt(messages)?, sampling.or(self.own_sampling()?))
     }
 
     /// A text to be continued.
@@ -130,8 +129,18 @@ impl TextModel {
 
     /// A conversation, up to where the assistant goes on.
     pub fn chat_prompt(&self, messages: &[Message]) -> Result<Prompt> {
-        self.check_bytes(messages.iter().map(|it| it.role.len() + it.content.len() + 1).sum())?;
-        Ok(Prompt { tokens: self.text.tokenizer.encode_chat(messages)?, is_chat: true })
+        self.chat_prompt_with(messages, &Map::new())
+    }
+
+    /// The same with more variables for the template, such as `tools` or `enable_thinking`.
+    pub fn chat_prompt_with(
+        &self,
+        messages: &[Message],
+        variables: &Map<String, Value>,
+    ) -> Result<Prompt> {
+        let as_json = serde_json::to_vec(&(messages, variables)).expect("they are plain data");
+        self.check_bytes(as_json.len())?;
+        Ok(Prompt { tokens: self.text.tokenizer.encode_chat(messages, variables)?, is_chat: true })
     }
 
     /// Starts an answer with these settings alone.
@@ -147,14 +156,13 @@ impl TextModel {
         &self,
         requests: impl IntoIterator<Item = (Prompt, Sampling)>,
     ) -> Result<Vec<Generation>> {
-        let TextSettings { tokenizer, ends, .. } = &self.text;
+        let tokenizer = &self.text.tokenizer;
         let mut stops = Vec::new();
         let answers =
             self.engine.submit_all(requests.into_iter().map(|(prompt, mut sampling)| {
                 stops.push(sampling.stop.clone());
                 if !sampling.ignores_end {
-                    let ends_of_turns = tokenizer.ends_of_turns.iter().filter(|_| prompt.is_chat);
-                    sampling.stop_tokens.extend(ends.iter().chain(ends_of_turns));
+                    sampling.stop_tokens.extend(self.ends(prompt.is_chat));
                 }
                 (prompt.tokens, sampling)
             }))?;
@@ -170,6 +178,17 @@ impl TextModel {
     /// The engine that runs it.
     pub fn engine(&self) -> &Engine {
         &self.engine
+    }
+
+    /// What its generation_config.json asks for.
+    pub(crate) fn own_sampling(&self) -> Result<&Sampling> {
+        self.text.sampling.as_ref().map_err(Clone::clone)
+    }
+
+    /// The tokens that end an answer.
+    pub(crate) fn ends(&self, is_chat: bool) -> impl Iterator<Item = u32> {
+        let ends_of_turns = self.text.tokenizer.ends_of_turns.iter().filter(move |_| is_chat);
+        self.text.ends.iter().chain(ends_of_turns).copied()
     }
 
     fn check_bytes(&self, bytes: usize) -> Result<()> {

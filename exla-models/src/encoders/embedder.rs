@@ -3,6 +3,7 @@
 use std::fmt;
 
 use exla::Client;
+use tokenizers::Encoding;
 
 use super::encoder::{Encoder, folder};
 use super::pooling::Pipeline;
@@ -37,15 +38,19 @@ impl Embedder {
     /// [`Error::TooLong`](crate::Error::TooLong) names a text that does not fit, unless
     /// [`LoadOptions::truncate`] lets it be cut.
     pub fn embed(&self, texts: &[impl AsRef<str>]) -> Result<Vec<Vec<f32>>> {
-        let mut encoded = Vec::new();
-        for (index, text) in texts.iter().enumerate() {
-            encoded.push(self.encoder.tokenize(
-                index,
-                &self.pipeline.prepare(text.as_ref()),
-                None,
-            )?);
-        }
-        self.encoder.run(&encoded, |rows| self.pipeline.pool(rows))
+        self.run(&self.tokenize(texts)?)
+    }
+
+    pub(crate) fn tokenize(&self, texts: &[impl AsRef<str>]) -> Result<Vec<Encoding>> {
+        let prepared = texts.iter().map(|text| self.pipeline.prepare(text.as_ref()));
+        prepared
+            .enumerate()
+            .map(|(index, text)| self.encoder.tokenize(index, &text, None))
+            .collect()
+    }
+
+    pub(crate) fn run(&self, texts: &[Encoding]) -> Result<Vec<Vec<f32>>> {
+        self.encoder.run(texts, |rows| self.pipeline.pool(rows))
     }
 
     /// The numbers in a vector.

@@ -12,7 +12,7 @@ use crate::text::{TokenizerFiles, cannot_tokenize, most_bytes};
 use crate::{Checkpoint, Error, LoadOptions, Result};
 
 /// The tokens of a full batch, unless one text has more. Batches are padded to a power of two.
-const BATCH_TOKENS: usize = 512;
+pub(crate) const BATCH_TOKENS: usize = 512;
 const SMALLEST_BATCH: usize = 16;
 
 pub(super) struct Encoder {
@@ -146,7 +146,7 @@ pub(super) fn folder(files: &ModelFiles) -> Result<&Folder> {
 }
 
 /// The texts' numbers, batch by batch. Each batch takes the longest text that still fits, again and again.
-fn batches(lengths: impl Iterator<Item = usize>) -> Vec<Vec<usize>> {
+pub(crate) fn batches(lengths: impl Iterator<Item = usize>) -> Vec<Vec<usize>> {
     let mut left = std::collections::BTreeSet::from_iter(lengths.zip(0..));
     let mut batches = Vec::new();
     while let Some(&(longest, _)) = left.last() {

@@ -1,9 +1,9 @@
 //! Encoders: texts in, and vectors or scores out.
 
 mod embedder;
-mod encoder;
+pub(crate) mod encoder;
 mod pooling;
-mod reranker;
+pub(crate) mod reranker;
 
 pub use self::embedder::Embedder;
 pub use self::reranker::{Ranked, Reranker};

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use exla::Client;
+use tokenizers::Encoding;
 
 use super::encoder::{Encoder, folder};
 use crate::error::require;
@@ -46,21 +47,39 @@ impl Reranker {
     /// [`Error::TooLong`](crate::Error::TooLong) names a document that does not fit beside the query,
     /// unless [`LoadOptions::truncate`] lets them be cut.
     pub fn rank(&self, query: &str, documents: &[impl AsRef<str>]) -> Result<Vec<Ranked>> {
-        let mut pairs = Vec::new();
-        for (index, document) in documents.iter().enumerate() {
-            pairs.push(self.encoder.tokenize(index, query, Some(document.as_ref()))?);
-        }
-        let logits =
-            self.encoder.run(&pairs, |mut rows| rows.next().expect("a pair has tokens")[0])?;
-        let rank = |(index, logit): (usize, f32)| Ranked {
-            index,
-            logit,
-            score: (1.0 + (-logit).exp()).recip(),
-        };
-        let mut ranking = Vec::from_iter(logits.into_iter().enumerate().map(rank));
-        ranking.sort_by(|a, b| b.logit.total_cmp(&a.logit));
-        Ok(ranking)
+        Ok(ranking(self.run(&self.tokenize(query, documents)?)?))
     }
+
+    /// The most tokens in a query and a document together.
+    pub fn longest(&self) -> usize {
+        self.encoder.longest
+    }
+
+    pub(crate) fn tokenize(
+        &self,
+        query: &str,
+        documents: &[impl AsRef<str>],
+    ) -> Result<Vec<Encoding>> {
+        let texts = documents.iter().map(AsRef::as_ref).enumerate();
+        texts.map(|(index, text)| self.encoder.tokenize(index, query, Some(text))).collect()
+    }
+
+    /// The logit of each.
+    pub(crate) fn run(&self, pairs: &[Encoding]) -> Result<Vec<f32>> {
+        self.encoder.run(pairs, |mut rows| rows.next().expect("a pair has tokens")[0])
+    }
+}
+
+/// The best first.
+pub(crate) fn ranking(logits: Vec<f32>) -> Vec<Ranked> {
+    let rank = |(index, logit): (usize, f32)| Ranked {
+        index,
+        logit,
+        score: (1.0 + (-logit).exp()).recip(),
+    };
+    let mut ranking = Vec::from_iter(logits.into_iter().enumerate().map(rank));
+    ranking.sort_by(|a, b| b.logit.total_cmp(&a.logit));
+    ranking
 }
 
 impl fmt::Debug for Reranker {

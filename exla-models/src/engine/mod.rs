@@ -41,6 +41,7 @@ const MOST_SLOTS: usize = 1 << 16;
 pub struct Engine {
     thread: Arc<Thread>,
     sizes: Sizes,
+    step_tokens: usize,
     stats: Arc<Mutex<Stats>>,
 }
 
@@ -108,6 +109,7 @@ impl Engine {
         Ok(Self {
             thread: Arc::new(Thread { arrivals: Some(sender), handle: Some(handle) }),
             sizes,
+            step_tokens,
             stats,
         })
     }
@@ -132,6 +134,7 @@ impl Engine {
             let (events, receiver) = async_channel::unbounded();
             let scores_prompt = sampling.scores_prompt;
             let request = Request {
+                constraint: sampling.constraint.as_ref().map(|shared| shared.0.fork()),
                 seed: sampling.seed.unwrap_or_else(rand::random),
                 prompt_tokens: prompt.len(),
                 max_tokens: sampling.max_tokens.unwrap_or(self.longest().0 - prompt.len()),
@@ -174,9 +177,25 @@ impl Engine {
         Ok(())
     }
 
+    /// Compiles each size of step now, so that no plain request waits for that.
+    pub fn warm_up(&self) -> Result<()> {
+        let longest = self.step_tokens.min(self.longest().0 - 1);
+        for power in 0..longest.checked_ilog2().map_or(0, |last| last + 1) {
+            // Each prompt has a token of its own, so that none is found in the cache.
+            let prompt = vec![power % self.sizes.vocabulary as u32; 1 << power];
+            self.submit(prompt, Sampling::new().max_tokens(1))?.try_for_each(|it| it.map(drop))?;
+        }
+        Ok(())
+    }
+
     /// The model's sizes.
     pub fn sizes(&self) -> Sizes {
         self.sizes
+    }
+
+    /// Whether a panic has ended its thread, so that every request fails.
+    pub fn has_stopped(&self) -> bool {
+        self.thread.handle.as_ref().is_none_or(JoinHandle::is_finished)
     }
 
     /// The counts as of the last step.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_channel::{Receiver, RecvError, Sender, WeakSender};
 
 use super::Thread;
-use crate::{Error, Result, Sampling};
+use crate::{Constraint, Error, Result, Sampling};
 
 /// One token of an answer, or of a prompt that is scored.
 #[derive(Clone, Debug, PartialEq)]
@@ -61,6 +61,7 @@ pub(super) enum Event {
 /// The engine's side.
 pub(super) struct Request {
     pub sampling: Sampling,
+    pub constraint: Option<Box<dyn Constraint>>,
     pub seed: u64,
     pub prompt_tokens: usize,
     pub max_tokens: usize,
@@ -89,7 +90,7 @@ impl Request {
         (mix(state) >> 40) as f32 / (1 << 24) as f32
     }
 
-    /// Writes the penalties and the biases into one row of a step's adjustments.
+    /// Writes the penalties, the biases and the constraint into one row of a step's adjustments.
     pub fn adjust(&self, tokens: &[u32], factors: &mut [f32], biases: &mut [f32]) {
         let Sampling { repetition_penalty, presence_penalty, frequency_penalty, .. } =
             self.sampling;
@@ -101,6 +102,9 @@ impl Request {
         answer.iter().for_each(|&token| biases[token as usize] -= frequency_penalty);
         for (&token, bias) in &self.sampling.logit_bias {
             biases[token as usize] += bias;
+        }
+        if let Some(constraint) = &self.constraint {
+            constraint.forbid(biases);
         }
     }
 }

@@ -121,10 +121,10 @@ impl<R> Scheduler<R> {
     /// Notes that a slice is in the cache. Its sequence's next token is added after this.
     pub fn advance(&mut self, slice: &Slice) {
         let sequence = &mut self.running[slice.sequence];
-        let full_pages = sequence.tokens.as_chunks::<PAGE_TOKENS>().0;
-        for number in slice.tokens.start / PAGE_TOKENS..slice.tokens.end / PAGE_TOKENS {
-            sequence.prefix =
-                self.pool.publish(sequence.pages[number], sequence.prefix, &full_pages[number]);
+        let full_pages = sequence.tokens[..slice.tokens.end].as_chunks::<PAGE_TOKENS>().0;
+        let published = slice.tokens.start / PAGE_TOKENS;
+        for (&page, tokens) in sequence.pages[published..].iter().zip(&full_pages[published..]) {
+            sequence.prefix = self.pool.publish(page, sequence.prefix, tokens);
         }
         sequence.computed = slice.tokens.end;
         sequence.wanted = sequence.wanted.max(sequence.computed);

@@ -22,7 +22,12 @@ impl Worker {
     /// Returns when the engine and all of its answers have been dropped.
     pub fn run(mut self) {
         loop {
-            self.scheduler.waiting.extend(self.arrivals.try_iter().flatten());
+            let mut arrived = self.arrivals.try_iter().flatten().peekable();
+            if arrived.peek().is_some() {
+                // Otherwise, callers that come and go could fill the queue while no slot is free.
+                self.scheduler.waiting.retain(|sequence| !sequence.request.is_gone());
+                self.scheduler.waiting.extend(arrived);
+            }
             let slices = self.scheduler.plan(Request::is_gone);
             self.note_queue();
             if !slices.is_empty() {
@@ -84,7 +89,7 @@ impl Worker {
 
 /// Ending a request closes its queue, which takes it out of the next plan.
 fn deliver(sequence: &mut Sequence<Request>, token: Result<Token>) {
-    let request = &sequence.request;
+    let request = &mut sequence.request;
     let token = match token {
         Ok(token) if token.is_in_prompt || request.max_tokens > 0 => token,
         Ok(_) => return request.end(Ok(Finish::Length)),
@@ -102,5 +107,7 @@ fn deliver(sequence: &mut Sequence<Request>, token: Result<Token>) {
         request.end(Ok(Finish::Stop));
     } else if sequence.tokens.len() - request.prompt_tokens == request.max_tokens {
         request.end(Ok(Finish::Length));
+    } else if let Some(Err(error)) = request.constraint.as_mut().map(|it| it.advance(id)) {
+        request.end(Err(error));
     }
 }

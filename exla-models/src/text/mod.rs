@@ -10,6 +10,7 @@ use std::fmt;
 use std::sync::OnceLock;
 
 use regex::Regex;
+use serde_json::{Map, Value};
 use tokenizers::{Model, OffsetType, PreTokenizer};
 
 pub(crate) use self::bytes::Utf8Stream;
@@ -27,7 +28,7 @@ const BREAK: char = '\u{fdd0}';
 /// A model's tokenizer, with its chat template.
 pub struct Tokenizer {
     pub(crate) inner: tokenizers::Tokenizer,
-    template: Option<Template>,
+    pub(crate) template: Option<Template>,
     /// The tokens with which a turn of a chat may end.
     pub(crate) ends_of_turns: Vec<u32>,
     control_tokens: OnceLock<Result<Option<Regex>, regex::Error>>,
@@ -50,19 +51,35 @@ impl Tokenizer {
 
     /// The tokens of a conversation in the model's template, up to where the assistant goes on.
     ///
-    /// What a message holds stays text: a control token in it is spelt out in ordinary ones.
-    pub fn encode_chat(&self, messages: &[Message]) -> Result<Vec<u32>> {
+    /// What a message or a variable holds stays text: a control token in it is spelt out in ordinary ones.
+    pub fn encode_chat(
+        &self,
+        messages: &[Message],
+        variables: &Map<String, Value>,
+    ) -> Result<Vec<u32>> {
         let Some(template) = &self.template else {
             fail!(Request, "the model has no chat template, so it can only continue a text");
         };
-        let mut harmless = Vec::new();
-        for Message { role, content } in messages {
-            harmless.push(Message::new(
-                self.break_control_tokens(role)?,
-                self.break_control_tokens(content)?,
-            ));
+        let mut all = Value::Object(variables.clone());
+        all["messages"] = serde_json::to_value(messages).expect("they are plain data");
+        let text = template.render(&self.break_all_control_tokens(all)?)?;
+        self.encode_without_breaks(&text).map_err(cannot_tokenize)
+    }
+
+    fn break_all_control_tokens(&self, value: Value) -> Result<Value> {
+        match value {
+            Value::String(text) => self.break_control_tokens(&text).map(Value::String),
+            Value::Array(items) => {
+                items.into_iter().map(|item| self.break_all_control_tokens(item)).collect()
+            }
+            Value::Object(entries) => {
+                let broken = |(key, value): (String, _)| {
+                    Ok((self.break_control_tokens(&key)?, self.break_all_control_tokens(value)?))
+                };
+                entries.into_iter().map(broken).collect()
+            }
+            other => Ok(other),
         }
-        self.encode_without_breaks(&template.render(&harmless)?).map_err(cannot_tokenize)
     }
 
     fn break_control_tokens(&self, text: &str) -> Result<String> {

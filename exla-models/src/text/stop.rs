@@ -1,6 +1,6 @@
 //! Ends a text before the first of some strings, however it is cut into pieces.
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct StopStrings {
     stops: Vec<String>,
     /// It may be the start of a stop string.

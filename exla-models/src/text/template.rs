@@ -23,12 +23,15 @@ pub struct Message {
     pub role: String,
     /// What is said.
     pub content: String,
+    /// What else the template may read, such as `tool_calls`, as transformers would be given it.
+    #[serde(flatten)]
+    pub extra: serde_json::Map<String, serde_json::Value>,
 }
 
 impl Message {
     /// A message of any role.
     pub fn new(role: impl Into<String>, content: impl Into<String>) -> Self {
-        Self { role: role.into(), content: content.into() }
+        Self { role: role.into(), content: content.into(), extra: serde_json::Map::new() }
     }
 
     /// The instructions before a conversation.
@@ -48,7 +51,7 @@ impl Message {
 }
 
 pub(crate) struct Template {
-    source: String,
+    pub source: String,
     /// Such as `bos_token`.
     named_tokens: BTreeMap<String, String>,
     /// A template that cannot be read spoils chats alone.
@@ -60,18 +63,12 @@ impl Template {
         Self { source, named_tokens, compiled: OnceLock::new() }
     }
 
-    pub fn render(&self, messages: &[Message]) -> Result<String> {
+    pub fn render(&self, variables: &serde_json::Value) -> Result<String> {
         let compiled = self.compiled.get_or_init(|| {
             self.compile().map_err(|error| Error::unusable("the model's chat template", error))
         });
-        let values = minijinja::context! {
-            messages => Value::from(Serde(messages)),
-            add_generation_prompt => true,
-            tools => (),
-            documents => (),
-        };
         let template = compiled.as_ref().map_err(Clone::clone)?.get_template(NAME);
-        let rendered = template.and_then(|template| template.render(values));
+        let rendered = template.and_then(|template| template.render(Value::from(Serde(variables))));
         rendered
             .map_err(|error| Error::Request(format!("the model's chat template fails: {error}")))
     }
@@ -89,6 +86,9 @@ impl Template {
         environment.add_function("strftime_now", |format: String| {
             jiff::fmt::strtime::format(format, &jiff::Zoned::now()).map_err(failure)
         });
+        environment.add_global("add_generation_prompt", true);
+        environment.add_global("tools", ());
+        environment.add_global("documents", ());
         for (name, text) in &self.named_tokens {
             environment.add_global(name.clone(), text.clone());
         }

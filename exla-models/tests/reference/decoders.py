@@ -114,7 +114,9 @@ def answered(model, tokenizer, tokens, count):
 def case(name, model, tokenizer, texts=AWKWARD, has_chat=True):
     prompts = []
     for text in [*texts, PROSE[:900]]:
-        prompts.append({"text": text} | answered(model, tokenizer, tokenizer.encode(text), NEW_TOKENS))
+        prompts.append(
+            {"text": text} | answered(model, tokenizer, tokenizer.encode(text), NEW_TOKENS)
+        )
     if has_chat and tokenizer.chat_template:
         tokens = tokenizer.apply_chat_template(CHAT, add_generation_prompt=True)["input_ids"]
         prompts.append({"messages": CHAT} | answered(model, tokenizer, tokens, NEW_TOKENS))
@@ -134,7 +136,9 @@ def cases(scratch, wants_all):
             yield case(folder, model, tokenizer)
         if is_gguf_too:
             file = scratch / f"{name}.gguf"
-            ggufs.write(file, model, tokenizers[tokenizer_kind], TEMPLATE, name == "Llama in blocks")
+            ggufs.write(
+                file, model, tokenizers[tokenizer_kind], TEMPLATE, name == "Llama in blocks"
+            )
             # SentencePiece, which a GGUF file stands for, puts a space after each control token.
             is_alike = tokenizer_kind == "bytes"
             yield case(file, model, tokenizer, AWKWARD if is_alike else AWKWARD[::2], is_alike)
