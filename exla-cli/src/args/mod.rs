@@ -14,9 +14,9 @@ use clap::{Arg, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueE
 #[cfg(feature = "models")]
 pub use self::models::{Chat, DecoderOptions, Embed, Generate};
 #[cfg(feature = "serve")]
-pub use self::serve::{Limits, Serve};
+pub use self::serve::Serve;
 
-/// Chats and embeds with models from the hub, and runs StableHLO programs, on a PJRT plugin
+/// Chats, embeds and serves with models from the hub, and runs StableHLO programs, on a PJRT plugin
 #[derive(Parser)]
 #[command(
     name = "exla",
@@ -71,10 +71,10 @@ pub enum Command {
         after_help = "Example:\n  seq 10 | exla stream sum.mlir --state sum.npz --save-state sum.npz"
     )]
     Stream(Stream),
-    /// Serve a model over HTTP, with the Open Inference Protocol
+    /// Serve models over HTTP with OpenAI's API, or a program with the Open Inference Protocol
     #[cfg(feature = "serve")]
     #[command(
-        after_help = "Examples:\n  exla serve minilm/*.mlir --inputs 2 --const minilm/model.safetensors --pad 1\n  exla serve step.mlir --stream --const weights.safetensors"
+        after_help = "Examples:\n  exla serve --model HuggingFaceTB/SmolLM2-360M-Instruct --model intfloat/e5-small-v2\n  exla serve minilm/*.mlir --inputs 2 --const minilm/model.safetensors --pad 1\n  exla serve step.mlir --stream --const weights.safetensors"
     )]
     Serve(Box<Serve>),
     /// Compile a program to a dump, which loads without compiling

@@ -66,6 +66,33 @@ pub struct Embed {
     pub truncate: bool,
 }
 
+#[cfg(feature = "serve")]
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Models, with OpenAI's API")]
+pub struct ServedModels {
+    #[arg(long = "model", value_name = "MODEL", group = "served", help = format!("{MODEL_HELP}. May be repeated"))]
+    pub ids: Vec<String>,
+    /// f32, bf16, int8 or int4, for all of them [default: as they are stored]
+    #[arg(long, value_name = "FORMAT", requires = "ids")]
+    pub weights: Option<WeightFormat>,
+    /// How many answers a language model makes at once
+    #[arg(long, default_value = "16", value_name = "N", requires = "ids")]
+    pub slots: NonZeroUsize,
+    /// How many tokens each KV cache holds [default: as many as could be needed, up to 4 GiB]
+    #[arg(long, value_name = "N", requires = "ids")]
+    pub cache_tokens: Option<usize>,
+    /// Cut a text that is longer than an encoder takes, instead of refusing it
+    #[arg(long, requires = "ids")]
+    pub truncate: bool,
+    /// Take requests on loopback that name this host, as from a proxy; may be repeated, or be *
+    #[arg(long, value_name = "NAME", requires = "ids")]
+    pub allow_host: Vec<String>,
+    /// Let web pages from this origin, such as https://example.com, use the models; may be repeated, or be *
+    #[arg(long, value_name = "ORIGIN", requires = "ids")]
+    #[allow(rustdoc::bare_urls, reason = "this is the text of --help")]
+    pub allow_origin: Vec<String>,
+}
+
 #[derive(Args)]
 pub struct DecoderOptions {
     /// f32, bf16, int8 or int4 [default: as they are stored]

@@ -3,7 +3,7 @@
 mod chat;
 mod embed;
 mod generate;
-mod load;
+pub mod load;
 mod print;
 
 pub use self::chat::chat;

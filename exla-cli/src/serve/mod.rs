@@ -1,6 +1,8 @@
 //! `exla serve`. The port answers probes while another thread compiles.
 
-mod model;
+#[cfg(feature = "models")]
+mod models;
+mod program;
 
 use std::net::ToSocketAddrs;
 use std::num::NonZeroUsize;
@@ -14,7 +16,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::Runtime;
 use tokio::sync::Notify;
 
-use crate::args::{Backend, Limits, Serve};
+use crate::args::{Backend, Serve};
 use crate::{interrupt, report};
 
 /// Connections that the system holds until they are accepted. A burst of more waits a second.
@@ -34,13 +36,23 @@ pub fn serve(backend: &Backend, options: &Serve) -> Result<()> {
     let listener = runtime.block_on(async { bind(&options.listen) });
     let listener = listener.with_context(|| format!("cannot listen on {:?}", options.listen))?;
     let address = listener.local_addr()?;
-    let endpoint = Endpoint::new(endpoint_options(&options.limits));
+    let endpoint = Endpoint::new(endpoint_options(options));
+    #[cfg(feature = "models")]
+    let openai = models::routes(&endpoint, options)?;
 
     let load = {
         let endpoint = endpoint.clone();
         let backend = backend.clone();
         let options = options.clone();
-        runtime.spawn_blocking(move || model::add(&endpoint, &backend, &options))
+        runtime.spawn_blocking(move || {
+            let client = program::add(&endpoint, &backend, &options)?;
+            #[cfg(feature = "models")]
+            if let Some(routes) = openai {
+                models::add(&routes, &client, &options)?;
+            }
+            drop(client);
+            anyhow::Ok(())
+        })
     };
 
     let outcome = runtime.block_on(async {
@@ -59,8 +71,13 @@ pub fn serve(backend: &Backend, options: &Serve) -> Result<()> {
     outcome
 }
 
-fn endpoint_options(limits: &Limits) -> EndpointOptions {
-    let mut options = EndpointOptions::new();
+fn endpoint_options(serve: &Serve) -> EndpointOptions {
+    let limits = &serve.limits;
+    let mut options = serve.api_key.iter().fold(EndpointOptions::new(), EndpointOptions::api_key);
+    #[cfg(feature = "models")]
+    {
+        options = models::allow(options, serve);
+    }
     if let Some(bytes) = limits.max_body {
         options = options.body_bytes(bytes.get());
     }

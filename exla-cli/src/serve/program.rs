@@ -1,10 +1,10 @@
-//! Reads and compiles what is to be served, and adds it to the endpoint.
+//! Reads and compiles the program that is to be served, and adds it to the endpoint.
 
 use std::num::NonZeroUsize;
 
 use anyhow::{Context, Result, ensure};
 use exla::http::{Endpoint, memory_limit};
-use exla::{Hooks, PoolOptions, Serving, ServingOptions};
+use exla::{Client, Hooks, PoolOptions, Serving, ServingOptions};
 use exla_core::internal::load_group;
 
 use crate::args::{Backend, Serve};
@@ -14,24 +14,29 @@ use crate::tensor_files::first_state_and_constants;
 const SEQUENCES: usize = 1024;
 const STATE_BYTES: usize = 4 << 30;
 
-pub fn add(endpoint: &Endpoint, backend: &Backend, options: &Serve) -> Result<()> {
+/// Gives the client, so that other models take turns with the program on its device. There may be no program.
+pub fn add(endpoint: &Endpoint, backend: &Backend, options: &Serve) -> Result<Client> {
+    if options.programs.is_empty() {
+        return load::client_with_devices(backend, 1);
+    }
     crate::crash::blame(&options.programs);
     let sources = options.programs.iter().map(|path| ProgramFile::read(path));
     let sources = sources.collect::<Result<Vec<_>>>()?;
-    match options.stream {
-        true => add_step(endpoint, backend, &sources[0], options),
-        false => add_buckets(endpoint, backend, &sources, options),
+    if options.stream {
+        let client = load::client_for(backend, &sources[0])?;
+        return add_step(endpoint, &client, &sources[0], options).map(|()| client);
     }
+    let client = load::client_with_devices(backend, options.devices.map_or(1, NonZeroUsize::get))?;
+    add_buckets(endpoint, &client, &sources, options).map(|()| client)
 }
 
 fn add_buckets(
     endpoint: &Endpoint,
-    backend: &Backend,
+    client: &Client,
     sources: &[ProgramFile<'_>],
     options: &Serve,
 ) -> Result<()> {
     let devices = options.devices.map_or(1, NonZeroUsize::get);
-    let client = load::client_with_devices(backend, devices)?;
     let clients = (0..devices).map(|id| client.on_device(id));
     let clients = clients.collect::<exla::Result<Vec<_>>>().context("--devices")?;
 
@@ -78,11 +83,11 @@ fn add_buckets(
 
 fn add_step(
     endpoint: &Endpoint,
-    backend: &Backend,
+    client: &Client,
     source: &ProgramFile<'_>,
     options: &Serve,
 ) -> Result<()> {
-    let step = source.step(&load::client_for(backend, source)?, &options.counts)?;
+    let step = source.step(client, &options.counts)?;
     let executable = step.executable(Hooks::new())?;
     let (state, constants) =
         first_state_and_constants(&executable, &options.state, &options.constants)?;

@@ -93,7 +93,8 @@ fn bytes_become_characters_and_a_broken_one_is_marked() {
     let made: Vec<usize> =
         tiny.text("--tokens=40").split_whitespace().map(|it| it.parse().unwrap()).collect();
     // The prompt's tokens keep their names, and the others are bytes that may or may not fit together.
-    let byte = |token: usize| if token % 3 == 0 { 0xc3 + token / 3 } else { 0x80 + token } as u8;
+    let byte =
+        |token: usize| if token.is_multiple_of(3) { 0xc3 + token / 3 } else { 0x80 + token } as u8;
     let is_in_prompt = |token: usize| PROMPT.split(' ').any(|it| it == token.to_string());
     let name = |token| {
         if is_in_prompt(token) { token.to_string() } else { format!("<0x{:02X}>", byte(token)) }
