@@ -1,14 +1,11 @@
 """These tests drive the real `exla` command, which `cargo xtask python` puts on the PATH."""
 
 import faulthandler
-import os
-import signal
-import subprocess
+from contextlib import ExitStack
 
 import pytest
+from servers import PATIENCE, running
 from tritonclient.http import InferenceServerClient
-
-PATIENCE = 600
 
 
 @pytest.fixture(autouse=True)
@@ -29,27 +26,21 @@ def own_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def start():
     """Runs a shell's command line for a server, on any free port, and gives its address."""
-    servers = []
-
-    def start(command_line):
-        command = f"exec timeout {PATIENCE} {command_line} --listen 127.0.0.1:0"
-        server = subprocess.Popen(command, shell=True, stderr=subprocess.PIPE, text=True)
-        servers.append(server)
-        said = []
-        for line in server.stderr:
-            if line.startswith("listening on http://"):
-                return line.strip().removeprefix("listening on http://")
-            said.append(line)
-        pytest.fail("".join(said))
-
-    yield start
-    for server in servers:
-        if server.poll() is None:
-            os.kill(server.pid, signal.SIGTERM)
-    assert [server.wait() for server in servers] == [0] * len(servers)
+    with ExitStack() as servers:
+        yield lambda command_line: servers.enter_context(running(command_line)).address
 
 
 @pytest.fixture
 def serve(start):
     """Starts `exla serve` with these arguments, and gives a client of it."""
     return lambda arguments: InferenceServerClient(start(f"exla serve {arguments}"))
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """A folder of the small random models `qwen`, `llama`, `plain`, `embedder` and `reranker`."""
+    import tiny_models
+
+    folder = tmp_path_factory.mktemp("models")
+    tiny_models.save_all(folder)
+    return folder

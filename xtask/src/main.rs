@@ -66,13 +66,13 @@ enum Task {
         #[arg(long)]
         all: bool,
     },
-    /// Install PyTorch, check all Python, and test exports and the server with Triton's client
+    /// Install PyTorch, check all Python, and test exports and the server with Triton's and OpenAI's clients
     Python,
     /// Time exla against the bare C API, JAX, llama.cpp and onnxruntime
     Bench(bench::Options),
     /// Draw the headline rows of the benchmark's JSON as SVG
     Chart { json: PathBuf, svg: PathBuf },
-    /// Run the stress test for a long time, and then the load test of `exla serve` for as long
+    /// Run the stress test for a long time, and then each load test of `exla serve` for as long
     Soak {
         #[arg(long, default_value_t = 10.0)]
         minutes: f64,

@@ -19,21 +19,22 @@ pub fn smollm2() -> Result<PathBuf> {
     fetch("HuggingFaceTB/SmolLM2-135M-Instruct", &files)
 }
 
-/// The folder of MiniLM, with the manual's exports of it and the hub's `model.onnx`.
+const MINILM_FILES: [&str; 5] =
+    ["config.json", "model.safetensors", "tokenizer.json", "modules.json", "1_Pooling/config.json"];
+
+/// The folder of MiniLM, fetched on first use.
+pub fn minilm_weights() -> Result<PathBuf> {
+    fetch("sentence-transformers/all-MiniLM-L6-v2", &MINILM_FILES)
+}
+
+/// A folder with those files, the manual's exports of them, and the hub's `model.onnx`.
 pub fn minilm(python: &Path) -> Result<PathBuf> {
-    let files = [
-        "config.json",
-        "model.safetensors",
-        "tokenizer.json",
-        "modules.json",
-        "1_Pooling/config.json",
-    ];
-    let weights = fetch("sentence-transformers/all-MiniLM-L6-v2", &files)?;
+    let weights = minilm_weights()?;
     let onnx = fetch("Xenova/all-MiniLM-L6-v2", &["onnx/model.onnx"])?;
     let folder = workspace::scratch("minilm");
     fs::create_dir_all(folder.join("1_Pooling"))?;
     fs::copy(onnx.join("onnx/model.onnx"), folder.join("model.onnx"))?;
-    for name in files {
+    for name in MINILM_FILES {
         fs::copy(weights.join(name), folder.join(name))?;
     }
     let script = workspace::root().join("python/examples/export_minilm.py");

@@ -1,4 +1,4 @@
-//! The Python that has PyTorch, the export helper and Triton's client, and the checks that need it.
+//! The Python that has PyTorch, the export helper and the servers' clients, and the checks that need it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,12 +10,16 @@ use crate::workspace::{self, LENIENT_PIP, run};
 
 /// From conda-forge, because PyPI's PyTorch would bring gigabytes of NVIDIA's libraries.
 const FROM_CONDA: [&str; 3] = ["python=3.12", "pytorch-cpu=2.10.0", "pip"];
-const FOR_CHECKS: [&str; 8] = [
+const FOR_CHECKS: [&str; 12] = [
     "absl-py",
+    "accelerate",
     "gguf",
+    "jsonschema",
+    "lm-eval[api]==0.4.13",
     "mypy",
     "onnx==1.24.0",
     "onnxruntime==1.32.0",
+    "openai==3.76.1",
     "pytest",
     "ruff",
     "sentence-transformers==6.3.0",
@@ -54,11 +58,18 @@ pub fn check() -> Result<()> {
     }
     crate::conformance::run(&workspace::root().join("target/exported"))?;
 
-    let exla = workspace::debug_executable("exla")?;
+    run(&mut pytest(&workspace::debug_executable("exla")?, "python/tests")?)
+}
+
+/// Some tests, which drive this build of the command.
+pub fn pytest(exla: &Path, arguments: &str) -> Result<Command> {
+    let programs = environment()?;
     let first = [exla.parent().context("exla has no folder")?.into(), programs.clone()];
     let rest = std::env::var_os("PATH").unwrap_or_default();
     let path = std::env::join_paths(first.into_iter().chain(std::env::split_paths(&rest)))?;
-    run(command(&programs, "pytest -rs -p no:cacheprovider python/tests").env("PATH", path))
+    let mut pytest = command(&programs, &format!("pytest -rs -p no:cacheprovider {arguments}"));
+    pytest.env("PATH", path);
+    Ok(pytest)
 }
 
 /// One of its programs, in the workspace, with arguments that hold no spaces.

@@ -94,6 +94,12 @@ pub fn soak(minutes: f64) -> Result<()> {
     run(servers
         .args(["serve::load::", "--nocapture"])
         .env("EXLA_STRESS_SECONDS", (minutes * 60.0).to_string())
+        .env("EXLA_TEST_SEED", seed()?))?;
+    let exla = workspace::executable(&format!("build {RELEASE} --bin exla"), "exla")?;
+    let models = [crate::models::smollm2()?, crate::models::minilm_weights()?];
+    run(crate::python::pytest(&exla, "-s python/tests/test_openai_load.py")?
+        .env("EXLA_TEST_MODELS", std::env::join_paths(models)?)
+        .env("EXLA_STRESS_SECONDS", (minutes * 60.0).to_string())
         .env("EXLA_TEST_SEED", seed()?))
 }
 
