@@ -54,7 +54,8 @@ fn build(folder: &Path, tools: &Path) -> Result<()> {
         .args(["-S", "source", "-B", "build", "-G", "Ninja"])
         .arg(format!("-DCMAKE_MAKE_PROGRAM={}", tools.join("ninja").display()))
         .args(["-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON"])
-        .args(["-DLLAMA_CURL=OFF", "-DLLAMA_OPENSSL=OFF", "-DLLAMA_BUILD_SERVER=OFF"]))?;
+        .args(["-DLLAMA_CURL=OFF", "-DLLAMA_OPENSSL=OFF", "-DLLAMA_BUILD_SERVER=ON"])
+        .args(["-DLLAMA_BUILD_UI=OFF", "-DLLAMA_USE_PREBUILT_UI=OFF"]))?;
     run(cmake().args([
         "--build",
         "build",
@@ -64,6 +65,7 @@ fn build(folder: &Path, tools: &Path) -> Result<()> {
         "llama-completion",
         "llama-perplexity",
         "llama-quantize",
+        "llama-server",
     ]))
 }
 

@@ -107,7 +107,7 @@ impl LlamaCpp {
         Ok([output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into()))
     }
 
-    fn command(&self, program: &str, options: &str) -> Command {
+    pub fn command(&self, program: &str, options: &str) -> Command {
         let mut command = Command::new(self.programs.join(program));
         command.arg("-m").arg(&self.file).arg("-t").arg(Threads::all().count().to_string());
         command.args(options.split(' '));

@@ -15,6 +15,7 @@ mod language_shape;
 mod language_start;
 mod llama_cpp;
 mod minilm;
+mod openai;
 mod peer;
 mod pools;
 mod processes;
@@ -86,7 +87,7 @@ struct Options {
 
 type Row = fn(&mut Bench) -> Result<()>;
 
-const ROWS: [(&str, Row); 41] = [
+const ROWS: [(&str, Row); 45] = [
     ("llama_decode", language::decode),
     ("llama_context", language::context),
     ("llama_prompt", language::prompt),
@@ -95,6 +96,10 @@ const ROWS: [(&str, Row); 41] = [
     ("llama_perplexity", language::perplexity),
     ("llama_start", language_start::start),
     ("llama_many_prompts", language_start::many_prompts),
+    ("llama_server", openai::clients),
+    ("llama_server_shared", openai::shared_prefix),
+    ("llama_server_alone", openai::one_client),
+    ("llama_server_minilm", openai::fairness),
     ("smol_shape", language_shape::alone_and_together),
     ("minilm", minilm::direct),
     ("minilm_sentences", embedding::sentences),

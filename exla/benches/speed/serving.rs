@@ -1,7 +1,7 @@
 //! The `exla serve` command on loopback. Its clients share the cores with it.
 
 #[path = "../../tests/common/http.rs"]
-mod client;
+pub mod client;
 
 use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
@@ -28,9 +28,9 @@ const DOUBLE: &str = "func.func @main(%x: tensor<1x16xf32>) -> tensor<1x16xf32> 
 }";
 
 /// Dropping it ends the process.
-struct Server {
-    process: Child,
-    address: SocketAddr,
+pub struct Server {
+    pub process: Child,
+    pub address: SocketAddr,
 }
 
 /// One client's request, and the vector that it must get.
@@ -40,7 +40,7 @@ struct Sentence {
 }
 
 impl Server {
-    fn start(exla: &Path, folder: &Path, arguments: &str) -> Result<Self> {
+    pub fn start(exla: &Path, folder: &Path, arguments: &str) -> Result<Self> {
         let mut command = Command::new(std::path::absolute(exla)?);
         command.args(["serve", "--listen", "127.0.0.1:0"]).args(arguments.split(' '));
         let mut process = command.current_dir(folder).stderr(Stdio::piped()).spawn()?;

@@ -95,7 +95,9 @@ def main(folder: Path, output: Path, is_random: bool) -> None:
     describe_model(writer, config)
     tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
     describe_tokenizer(writer, tokenizer, config["vocab_size"])
-    writer.add_chat_template(json.loads((folder / "tokenizer_config.json").read_bytes())["chat_template"])
+    writer.add_chat_template(
+        json.loads((folder / "tokenizer_config.json").read_bytes())["chat_template"]
+    )
 
     names = get_tensor_name_map(MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     head_width = config["hidden_size"] // config["num_attention_heads"]
