@@ -5,6 +5,7 @@ import math
 import os
 import subprocess
 import sys
+from pathlib import Path
 from typing import Literal
 
 import jsonschema
@@ -224,10 +225,10 @@ def test_vectors_and_scores_are_those_of_transformers(server, tiny):
 
 
 def test_lm_eval_gives_the_scores_of_its_own_back_end(server, tiny, tmp_path):
-    words = "the above notice shall be included in all copies or portions of it".split()
+    words = (Path(__file__).parents[2] / "LICENSE-MIT").read_text().split()
     with open("questions.jsonl", "w") as file:
         for start in range(8):
-            question = " ".join((words * 3)[start:][: 3 * start + 1])
+            question = " ".join(words[start:][: 3 * start + 1])
             choices = [" ".join(words[start + shift :][:2]) for shift in range(3)]
             print(json.dumps({"question": question, "choices": choices, "label": 1}), file=file)
     task = {

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 from servers import PATIENCE, running, wait_until
 
-SECONDS = float(os.environ.get("EXLA_STRESS_SECONDS", 4))
-SEED = int(os.environ.get("EXLA_TEST_SEED", 1))
+SECONDS = float(os.environ.get("EXLA_STRESS_SECONDS", "4"))
+SEED = int(os.environ.get("EXLA_TEST_SEED", "1"))
 WRITER, EMBEDDER = os.environ.get("EXLA_TEST_MODELS", "plain:embedder").split(":")
 WORDS = (Path(__file__).parents[2] / "LICENSE-APACHE").read_text().split()
 CLIENTS = 12

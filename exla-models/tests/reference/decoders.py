@@ -94,7 +94,7 @@ def in_pieces():
 
 def save_tokenizer(folder, kind, described):
     name = "LlamaTokenizer" if kind == "pieces" else "PreTrainedTokenizerFast"
-    named = dict(zip(["unk_token", "bos_token", "eos_token", "pad_token"], SPECIAL))
+    named = dict(zip(["unk_token", "bos_token", "eos_token", "pad_token"], SPECIAL, strict=True))
     config = {"tokenizer_class": name, "legacy": False, "chat_template": TEMPLATE}
     (folder / "tokenizer.json").write_text(json.dumps(described))
     (folder / "tokenizer_config.json").write_text(json.dumps(config))
