@@ -100,7 +100,11 @@ impl Setting {
     }
 
     fn compile_together(self, client: &Client, uses: &[Use]) -> Result<()> {
-        let compiled = Compiled::of(client, |client| client.compile(&self.trace(uses)?))?;
+        // No rule here reads the machine code, and optimizing that takes a quarter of the time.
+        let client = client
+            .with_xla_option("xla_backend_optimization_level", 0)
+            .with_xla_option("xla_gpu_disable_gpuasm_optimizations", true);
+        let compiled = Compiled::of(&client, |client| client.compile(&self.trace(uses)?))?;
         // XLA widens some products of narrow floats to `f32`, and TF32 holds all their bits.
         let is_narrow_float = self.element.widened() != self.element;
         if is_narrow_float { compiled.check_custom_calls() } else { compiled.check_basics() }
