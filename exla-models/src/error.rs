@@ -20,6 +20,12 @@ pub enum Error {
     #[error("the prompt's {prompt} tokens and {answer} more overrun {what} of {limit}")]
     #[allow(missing_docs, reason = "each field is named in the message")]
     Overrun { prompt: usize, answer: usize, limit: usize, what: &'static str },
+    /// A prompt has so many bytes that it was not even tokenized.
+    #[error(
+        "the prompt's {bytes} bytes overrun {what} of {tokens} tokens, for which the limit is {limit} bytes"
+    )]
+    #[allow(missing_docs, reason = "each field is named in the message")]
+    Oversize { bytes: usize, limit: usize, tokens: usize, what: &'static str },
     /// A text is longer than an encoder takes.
     #[error("the text has {length} {unit}, and the model takes at most {limit}")]
     #[allow(missing_docs, reason = "each other field is named in the message")]

@@ -6,7 +6,6 @@ use exla::Client;
 use serde_json::{Map, Value};
 
 use crate::engine::Weights;
-use crate::error::require;
 use crate::files::ModelFiles;
 use crate::sampling::GenerationConfig;
 use crate::text::{TokenizerFiles, most_bytes};
@@ -140,7 +139,9 @@ impl TextModel {
     ) -> Result<Prompt> {
         let as_json = serde_json::to_vec(&(messages, variables)).expect("they are plain data");
         self.check_bytes(as_json.len())?;
-        Ok(Prompt { tokens: self.text.tokenizer.encode_chat(messages, variables)?, is_chat: true })
+        let rendered = self.text.tokenizer.render_chat(messages, variables)?;
+        self.check_bytes(rendered.len())?;
+        Ok(Prompt { tokens: self.text.tokenizer.encode_rendered(&rendered)?, is_chat: true })
     }
 
     /// Starts an answer with these settings alone.
@@ -161,6 +162,9 @@ impl TextModel {
         let answers =
             self.engine.submit_all(requests.into_iter().map(|(prompt, mut sampling)| {
                 stops.push(sampling.stop.clone());
+                // A control token leaves no text in which its name could be found.
+                let named = sampling.stop.iter().filter_map(|it| tokenizer.inner.token_to_id(it));
+                sampling.stop_tokens.extend(named.filter(|&it| tokenizer.bytes(it).is_empty()));
                 if !sampling.ignores_end {
                     sampling.stop_tokens.extend(self.ends(prompt.is_chat));
                 }
@@ -168,6 +172,11 @@ impl TextModel {
             }))?;
         let as_text = |(tokens, stops)| Generation::new(tokens, tokenizer.clone(), stops);
         Ok(answers.into_iter().zip(stops).map(as_text).collect())
+    }
+
+    /// Compiles each size of step now, so that no chat with the model's own settings waits for that.
+    pub fn warm_up(&self) -> Result<()> {
+        self.engine.warm_up(self.own_sampling()?)
     }
 
     /// Its tokenizer.
@@ -191,14 +200,12 @@ impl TextModel {
         self.text.ends.iter().chain(ends_of_turns).copied()
     }
 
-    fn check_bytes(&self, bytes: usize) -> Result<()> {
+    pub(crate) fn check_bytes(&self, bytes: usize) -> Result<()> {
         let (tokens, what) = self.engine.longest();
         let limit = most_bytes(tokens);
-        require!(
-            bytes <= limit,
-            Request,
-            "the prompt's {bytes} bytes overrun {what} of {tokens} tokens, for which the limit is {limit} bytes"
-        );
+        if bytes > limit {
+            return Err(Error::Oversize { bytes, limit, tokens, what });
+        }
         Ok(())
     }
 }

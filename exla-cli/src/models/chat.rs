@@ -76,5 +76,8 @@ fn answer(
 }
 
 fn is_refusal(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(Error::Request(_) | Error::Overrun { .. }))
+    matches!(
+        error.downcast_ref(),
+        Some(Error::Request(_) | Error::Overrun { .. } | Error::Oversize { .. })
+    )
 }

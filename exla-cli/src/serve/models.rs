@@ -47,7 +47,7 @@ pub fn add(routes: &OpenAi, client: &Client, options: &Serve) -> Result<()> {
     }
     for (id, model) in options.ids.iter().zip(&models) {
         if let AnyModel::Text(text) = model {
-            text.engine().warm_up().with_context(|| format!("--model {id}"))?;
+            text.warm_up().with_context(|| format!("--model {id}"))?;
         }
     }
     options.ids.iter().zip(models).try_for_each(|(id, model)| Ok(routes.add(id, model)?))

@@ -177,13 +177,14 @@ impl Engine {
         Ok(())
     }
 
-    /// Compiles each size of step now, so that no plain request waits for that.
-    pub fn warm_up(&self) -> Result<()> {
+    /// Compiles each size of step now, so that no request like this one waits for that. Penalties,
+    /// biases and constraints need steps of their own, and so do log-probabilities.
+    pub fn warm_up(&self, sampling: &Sampling) -> Result<()> {
         let longest = self.step_tokens.min(self.longest().0 - 1);
         for power in 0..longest.checked_ilog2().map_or(0, |last| last + 1) {
             // Each prompt has a token of its own, so that none is found in the cache.
             let prompt = vec![power % self.sizes.vocabulary as u32; 1 << power];
-            self.submit(prompt, Sampling::new().max_tokens(1))?.try_for_each(|it| it.map(drop))?;
+            self.submit(prompt, sampling.clone().max_tokens(1))?.try_for_each(|it| it.map(drop))?;
         }
         Ok(())
     }

@@ -67,14 +67,15 @@ impl OpenAi {
     }
 
     /// Serves a model. A language model's first requests wait for compiles, unless it has had its
-    /// [`warm_up`](crate::Engine::warm_up).
+    /// [`warm_up`](crate::TextModel::warm_up).
     ///
     /// # Errors
-    /// If the id is taken.
+    /// If the id is taken, or if the model's generation_config.json asks for what is not supported.
     pub fn add(&self, id: &str, model: AnyModel) -> Result<()> {
         let Shared { queue, metrics, .. } = &*self.0;
         let served = match model {
             AnyModel::Text(model) => {
+                model.own_sampling()?;
                 Served::Text(Arc::new(LanguageModel::new(id, model, *queue, metrics)))
             }
             AnyModel::Embedder(model) => {

@@ -69,7 +69,7 @@ impl From<Error> for Refusal {
         };
         match error {
             Error::Request(_) => Self::new(StatusCode::BAD_REQUEST, error),
-            Error::Overrun { .. } => too_long(error.to_string()),
+            Error::Overrun { .. } | Error::Oversize { .. } => too_long(error.to_string()),
             Error::TooLong { index, .. } => too_long(format!("at index {index}, {error}")),
             _ => Self::internal(error),
         }

@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 
 use regex::Regex;
 use serde_json::{Map, Value};
-use tokenizers::{Model, OffsetType, PreTokenizer};
+use tokenizers::{AddedToken, Model, OffsetType, PreTokenizer};
 
 pub(crate) use self::bytes::Utf8Stream;
 pub(crate) use self::from_folder::TokenizerFiles;
@@ -57,13 +57,37 @@ impl Tokenizer {
         messages: &[Message],
         variables: &Map<String, Value>,
     ) -> Result<Vec<u32>> {
+        self.encode_rendered(&self.render_chat(messages, variables)?)
+    }
+
+    /// The text has breaks in it, so only [`encode_rendered`](Self::encode_rendered) can read it.
+    pub(crate) fn render_chat(
+        &self,
+        messages: &[Message],
+        variables: &Map<String, Value>,
+    ) -> Result<String> {
         let Some(template) = &self.template else {
             fail!(Request, "the model has no chat template, so it can only continue a text");
         };
         let mut all = Value::Object(variables.clone());
         all["messages"] = serde_json::to_value(messages).expect("they are plain data");
-        let text = template.render(&self.break_all_control_tokens(all)?)?;
-        self.encode_without_breaks(&text).map_err(cannot_tokenize)
+        template.render(&self.break_all_control_tokens(all)?)
+    }
+
+    pub(crate) fn encode_rendered(&self, text: &str) -> Result<Vec<u32>> {
+        self.encode_without_breaks(text).map_err(cannot_tokenize)
+    }
+
+    /// Many tokenizers do not flag the markers of turns and tools as special, such as DeepSeek's and Qwen's.
+    fn is_control_token(&self, id: u32, token: &AddedToken) -> bool {
+        let text = token.content.as_str();
+        let is_in_template = self.template.as_ref().is_some_and(|it| it.source.contains(text));
+        let is_marker = text.starts_with("<|")
+            || text.starts_with("<｜")
+            || (text.starts_with(['<', '[']) && is_in_template);
+        // Templates look for these in earlier answers, to leave their thoughts out.
+        let marks_thoughts = matches!(text, "<think>" | "</think>");
+        token.special || self.ends_of_turns.contains(&id) || (is_marker && !marks_thoughts)
     }
 
     fn break_all_control_tokens(&self, value: Value) -> Result<Value> {
@@ -84,9 +108,9 @@ impl Tokenizer {
 
     fn break_control_tokens(&self, text: &str) -> Result<String> {
         let found = self.control_tokens.get_or_init(|| {
-            let added = self.inner.get_added_vocabulary().get_added_tokens_decoder().values();
-            let control =
-                Vec::from_iter(added.filter(|it| it.special).map(|it| regex::escape(&it.content)));
+            let added = self.inner.get_added_vocabulary().get_added_tokens_decoder();
+            let control = added.iter().filter(|&(&id, token)| self.is_control_token(id, token));
+            let control = Vec::from_iter(control.map(|(_, token)| regex::escape(&token.content)));
             (!control.is_empty()).then(|| Regex::new(&control.join("|"))).transpose()
         });
         let found = found.as_ref().map_err(|error| Error::unusable("the control tokens", error))?;

@@ -9,6 +9,8 @@ use minijinja::{Error, Value};
 use super::template::failure;
 
 const MOST_DEPTH: usize = 128;
+/// Indenting can make a small value hundreds of times as long.
+const MOST_BYTES: usize = 8 << 20;
 
 struct Style {
     ensure_ascii: bool,
@@ -42,6 +44,9 @@ impl Style {
         match value.kind() {
             _ if depth > MOST_DEPTH => {
                 return Err(failure("a value is nested too deeply for JSON"));
+            }
+            _ if json.len() > MOST_BYTES => {
+                return Err(failure(format_args!("a value has over {MOST_BYTES} bytes as JSON")));
             }
             ValueKind::None => *json += "null",
             ValueKind::Bool => *json += if value.is_true() { "true" } else { "false" },
