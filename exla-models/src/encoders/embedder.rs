@@ -45,7 +45,9 @@ impl Embedder {
         let prepared = texts.iter().map(|text| self.pipeline.prepare(text.as_ref()));
         prepared
             .enumerate()
-            .map(|(index, text)| self.encoder.tokenize(index, &text, None))
+            .map(|(index, text)| {
+                self.encoder.frame(index, &self.encoder.tokenize(index, &text)?, None)
+            })
             .collect()
     }
 

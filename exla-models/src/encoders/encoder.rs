@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use exla::prelude::*;
-use tokenizers::{EncodeInput, Encoding, TruncationParams};
+use tokenizers::{Encoding, PostProcessor, Token};
 
 use crate::error::{fail, require};
 use crate::families::bert::{Bert, Config, Packed};
@@ -40,36 +40,39 @@ impl Encoder {
             fetched.config["model_max_length"].as_u64().map(|length| length as usize);
         let longest = longest.or(of_tokenizer).unwrap_or(usize::MAX).min(config.longest());
         require!(longest >= 8, Model, "the model takes only {longest} tokens");
-        let mut tokenizer = fetched.parse()?.inner;
-        if options.truncate {
-            let cut = TruncationParams { max_length: longest, ..TruncationParams::default() };
-            tokenizer.with_truncation(Some(cut)).map_err(cannot_tokenize)?;
-        }
+        let tokenizer = fetched.parse()?.inner;
         let weights = client.upload(config.load(&mut checkpoint)?)?;
         let encode = client.jit(|(texts, model): (_, Bert<Expr>)| model.encode(texts));
         Ok(Self { config, longest, truncates: options.truncate, tokenizer, weights, encode })
     }
 
-    /// One text, or a pair. `index` is for the error of one that is too long.
-    pub fn tokenize(&self, index: usize, first: &str, second: Option<&str>) -> Result<Encoding> {
+    /// A text's own tokens, to be given to [`frame`](Self::frame). `index` is for the error of one that is too long.
+    pub fn tokenize(&self, index: usize, text: &str) -> Result<Vec<u32>> {
         let limit = most_bytes(self.longest);
-        let length = first.len().max(second.map_or(0, str::len));
-        if length > limit && !self.truncates {
-            return Err(Error::TooLong { index, length, limit, unit: "bytes" });
+        if text.len() > limit && !self.truncates {
+            return Err(Error::TooLong { index, length: text.len(), limit, unit: "bytes" });
         }
-        let [first, cut_second] = [first, second.unwrap_or_default()]
-            .map(|text| &text[..text.floor_char_boundary(limit)]);
-        let input: EncodeInput<'_> =
-            if second.is_some() { (first, cut_second).into() } else { first.into() };
-        let encoding = self.tokenizer.encode_fast(input, true).map_err(cannot_tokenize)?;
-        if encoding.len() > self.longest {
-            return Err(Error::TooLong {
-                index,
-                length: encoding.len(),
-                limit: self.longest,
-                unit: "tokens",
-            });
+        let text = &text[..text.floor_char_boundary(limit)];
+        Ok(self.tokenizer.encode_fast(text, false).map_err(cannot_tokenize)?.get_ids().into())
+    }
+
+    /// One text or a pair, with the tokens that the model expects around them.
+    pub fn frame(&self, index: usize, first: &[u32], second: Option<&[u32]>) -> Result<Encoding> {
+        let processor = self.tokenizer.get_post_processor();
+        let added = processor.map_or(0, |it| it.added_tokens(second.is_some()));
+        let lengths = [first.len(), second.map_or(0, <[u32]>::len)];
+        let length = lengths[0] + lengths[1] + added;
+        if length > self.longest && !self.truncates {
+            return Err(Error::TooLong { index, length, limit: self.longest, unit: "tokens" });
         }
+        let [for_first, for_second] = shares(lengths, self.longest.saturating_sub(added));
+        let start_of = |text: &[u32], most, kind| {
+            let tokens = text.iter().take(most).map(|&id| Token::new(id, String::new(), (0, 0)));
+            Encoding::from_tokens(tokens.collect(), kind)
+        };
+        let first = start_of(first, for_first, 0);
+        let second = second.map(|text| start_of(text, for_second, 1));
+        let encoding = self.tokenizer.post_process(first, second, true).map_err(cannot_tokenize)?;
         let Some(&highest) = encoding.get_ids().iter().max() else {
             fail!(Request, "a text has no tokens")
         };
@@ -133,6 +136,12 @@ impl Encoder {
             });
         Packed { tokens, types, positions, places }
     }
+}
+
+/// How many tokens each of two texts may keep. As in transformers, the longer is cut first.
+fn shares([first, second]: [usize; 2], room: usize) -> [usize; 2] {
+    let shorter = first.min(second).min(room / 2);
+    if first > second { [room - shorter, shorter] } else { [shorter, room - shorter] }
 }
 
 pub(super) fn folder(files: &ModelFiles) -> Result<&Folder> {

@@ -60,8 +60,12 @@ impl Reranker {
         query: &str,
         documents: &[impl AsRef<str>],
     ) -> Result<Vec<Encoding>> {
-        let texts = documents.iter().map(AsRef::as_ref).enumerate();
-        texts.map(|(index, text)| self.encoder.tokenize(index, query, Some(text))).collect()
+        let query = self.encoder.tokenize(0, query)?;
+        let pair = |(index, text)| {
+            let document = self.encoder.tokenize(index, text)?;
+            self.encoder.frame(index, &query, Some(&document))
+        };
+        documents.iter().map(AsRef::as_ref).enumerate().map(pair).collect()
     }
 
     /// The logit of each.
