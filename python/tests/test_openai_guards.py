@@ -38,6 +38,7 @@ def doubling(depth):
 
 
 IMAGE = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "x"}}]}
+CALL = {"function": {"name": "f", "arguments": "[" + "0," * 200_000}}
 REFUSED_CHATS = [
     ({"model": "absent"}, 404, "the models are"),
     ({"model": "embedder"}, 400, "/v1/embeddings"),
@@ -46,6 +47,7 @@ REFUSED_CHATS = [
     ({"messages": [{"role": "king", "content": ""}]}, 400, "messages[0].role"),
     ({"messages": HELLO["messages"] * 9000}, 400, "the limit is 8192"),
     ({"max_tokens": CONTEXT}, 400, f"and {CONTEXT} more overrun the model's context of {CONTEXT}"),
+    ({"messages": [{"role": "assistant", "tool_calls": [CALL]}]}, 400, "400001 bytes overrun"),
     ({"max_tokens": -1}, 400, "max_tokens"),
     ({"max_completion_tokens": 3}, 400, "differs"),
     ({"temperature": -1}, 400, "temperature"),

@@ -55,17 +55,16 @@ impl GrammarCompiler {
 
     /// JSON that fits the schema, on one line. A keyword that cannot be enforced is an error that names it.
     pub fn json_schema(&self, schema: &Value) -> Result<Grammar> {
-        self.lark(&format!("start: {}", json_rule(schema, true)?))
+        self.rule(&json_rule(schema, true)?)
+    }
+
+    pub(crate) fn rule(&self, rule: &str) -> Result<Grammar> {
+        self.lark(&format!("start: {rule}"))
     }
 
     /// A grammar in llguidance's form of Lark, of up to 128 KiB.
     pub fn lark(&self, grammar: &str) -> Result<Grammar> {
-        let length = grammar.len();
-        require!(
-            length <= MOST_BYTES,
-            Request,
-            "the schema or grammar has {length} bytes, and the limit is {MOST_BYTES}"
-        );
+        check_bytes(grammar.len())?;
         std::thread::scope(|scope| {
             let builder = std::thread::Builder::new().stack_size(STACK_BYTES);
             let thread = builder.spawn_scoped(scope, || self.compile(grammar));
@@ -82,8 +81,19 @@ impl GrammarCompiler {
     }
 }
 
+/// For a grammar, or for schemas as JSON.
+pub(crate) fn check_bytes(length: usize) -> Result<()> {
+    require!(
+        length <= MOST_BYTES,
+        Request,
+        "the schema or grammar has {length} bytes, and the limit is {MOST_BYTES}"
+    );
+    Ok(())
+}
+
 /// A schema as a part of a grammar. Unless it `is_strict`, what cannot be enforced is left out.
 pub(crate) fn json_rule(schema: &Value, is_strict: bool) -> Result<String> {
+    check_bytes(schema.to_string().len())?;
     let mut schema = match schema {
         Value::Object(_) => schema.clone(),
         Value::Bool(true) => json!({}),

@@ -31,6 +31,7 @@ pub(super) fn accept(
     admission: &mut Admission,
 ) -> Result<Accepted, Refusal> {
     let Served::Text(model) = model else { return Err(model.misused()) };
+    model.model.check_bytes(tools::bytes_of_arguments(fields.peek("messages")))?;
     let messages = fields.objects("messages", MOST_MESSAGES)?.into_iter();
     let messages = messages.map(|it| message(it, &model)).collect::<Result<Vec<_>, _>>()?;
     if messages.is_empty() {
@@ -49,15 +50,17 @@ pub(super) fn accept(
     if must_be_whole && !settings.sampling.stop.is_empty() {
         return Err(Refusal::invalid("stop", "it could cut off JSON or a required call"));
     }
-    let grammar = match &tools {
-        Some(tools) => Some(tools.grammar(content_rule, &model)?),
-        None => content_rule.map(|rule| format!("start: {rule}")),
-    };
-    if let Some(grammar) = grammar {
+    if tools.is_some() || content_rule.is_some() {
         if settings.sampling.ignores_end {
             return Err(Refusal::invalid("ignore_eos", "JSON and calls of tools have an end"));
         }
-        settings.sampling = settings.sampling.constraint(model.grammars()?.lark(&grammar)?);
+        // A full queue is told before the wait for a grammar.
+        drop(model.reserve(settings.n)?);
+    }
+    if let Some(tools) = &tools {
+        settings.sampling = settings.sampling.constraint(tools.grammar(content_rule, &model)?);
+    } else if let Some(rule) = content_rule {
+        settings.sampling = settings.sampling.constraint(model.grammars()?.rule(&rule)?);
     }
     let calls = tools.as_ref().map(Tools::reader);
     variables.extend(tools.map(|tools| ("tools".into(), tools.definitions.into())));
@@ -95,7 +98,7 @@ fn message(mut fields: Fields, model: &LanguageModel) -> Result<Message, Refusal
         message.extra.insert("tool_calls".into(), calls.into());
     }
     // Clients send an answer back with these.
-    fields.finish(&["annotations", "parsed", "refusal"])?;
+    fields.finish(&["annotations", "parsed", "refusal", "type"])?;
     Ok(message)
 }
 

@@ -101,6 +101,11 @@ impl Ranks {
         let documents = given.into_iter().enumerate().map(document);
         let documents = documents.collect::<Result<Vec<_>, _>>()?;
         let top_n = fields.optional("top_n")?.unwrap_or(documents.len());
+        let most_of_each = fields.optional::<usize>("max_tokens_per_doc")?;
+        if most_of_each.is_some_and(|tokens| tokens < model.longest()) {
+            let cause = format!("it may not be below the model's own {}", model.longest());
+            return Err(fields.invalid("max_tokens_per_doc", cause));
+        }
         let returns_documents = fields.flag("return_documents")?;
         fields.finish(&["user"])?;
 

@@ -43,6 +43,7 @@ pub(super) fn router(models: OpenAi, endpoint: Endpoint) -> Router {
         .route("/v1/completions", to(completions::accept))
         .route("/v1/embeddings", to(Embeddings::accept))
         .route("/v1/rerank", to(Ranks::accept))
+        .route("/v2/rerank", to(Ranks::accept))
         .route("/v1/{*unknown}", any(no_such_route))
         .method_not_allowed_fallback(wrong_method)
         .with_state(Arc::new(Routes { models, endpoint }))

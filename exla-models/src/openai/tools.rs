@@ -6,7 +6,7 @@ use super::Refusal;
 use super::calls::CallReader;
 use super::fields::Fields;
 use super::language_model::LanguageModel;
-use crate::grammar::json_rule;
+use crate::grammar::{self, Grammar, json_rule};
 
 pub(super) const UNSUPPORTED: &str =
     "the model's template has no calls of tools, or not in the form of Qwen's or Llama 3's";
@@ -29,10 +29,16 @@ pub(super) struct Tools {
     /// As they came, for the template.
     pub definitions: Vec<Value>,
     pub is_required: bool,
-    /// Those that may be called: each name, with the grammar's rule for its arguments.
-    callable: Vec<(String, String)>,
+    callable: Vec<Tool>,
     allows_several: bool,
     form: CallForm,
+}
+
+struct Tool {
+    name: String,
+    /// Of its arguments.
+    schema: Value,
+    is_strict: bool,
 }
 
 impl CallForm {
@@ -56,7 +62,7 @@ impl Tools {
     /// Nothing, if none may be called. The model is then not told of them.
     pub fn take(fields: &mut Fields, model: &LanguageModel) -> Result<Option<Self>, Refusal> {
         let definitions = fields.peek("tools").as_array().cloned().unwrap_or_default();
-        let callable = fields.objects("tools", MOST_TOOLS)?.into_iter().map(tool);
+        let callable = fields.objects("tools", MOST_TOOLS)?.into_iter().map(Tool::take);
         let mut callable = callable.collect::<Result<Vec<_>, _>>()?;
         let mut allows_several = fields.optional("parallel_tool_calls")?.unwrap_or(true);
         let choice = fields.optional("tool_choice")?.unwrap_or(json!("auto"));
@@ -66,7 +72,7 @@ impl Tools {
             (Some("auto"), _) => false,
             (Some("required"), _) => true,
             (_, Some(wanted)) => {
-                callable.retain(|(name, _)| name == wanted);
+                callable.retain(|tool| tool.name == wanted);
                 allows_several = false;
                 true
             }
@@ -84,16 +90,39 @@ impl Tools {
         Ok(Some(Self { definitions, is_required, callable, allows_several, form }))
     }
 
-    /// In Lark, whose strings are JSON's. `content_rule` is for an answer that has no call.
+    /// `content_rule` is for an answer that has no call.
     pub fn grammar(
         &self,
         content_rule: Option<String>,
         model: &LanguageModel,
+    ) -> Result<Grammar, Refusal> {
+        grammar::check_bytes(self.callable.iter().map(|it| it.schema.to_string().len()).sum())?;
+        let compiler = model.grammars()?;
+        let compile = |rule_of: &dyn Fn(&Tool) -> crate::Result<String>| {
+            let arguments = self.callable.iter().map(rule_of).collect::<Result<Vec<_>, _>>()?;
+            Ok(compiler.lark(&self.lark(&arguments, content_rule.as_deref(), model)?)?)
+        };
+        // Only after a failure is it worth the time to find the tool at fault.
+        compile(&Tool::rule).or_else(|_: Refusal| {
+            compile(&|tool| match tool.rule() {
+                Ok(rule) if compiler.rule(&rule).is_ok() => Ok(rule),
+                strict if tool.is_strict => strict,
+                _ => json_rule(&json!({ "type": "object" }), true),
+            })
+        })
+    }
+
+    /// `arguments` has a rule for each callable tool. Lark's strings are JSON's.
+    fn lark(
+        &self,
+        arguments: &[String],
+        content_rule: Option<&str>,
+        model: &LanguageModel,
     ) -> Result<String, Refusal> {
         let quoted = |text: &str| Value::from(text).to_string();
         let key = self.form.key_of_arguments();
-        let alternatives = self.callable.iter().map(|(name, arguments)| {
-            let start = format!(r#"{BEFORE_NAME}{}, "{key}": "#, quoted(name));
+        let alternatives = self.callable.iter().zip(arguments).map(|(tool, arguments)| {
+            let start = format!(r#"{BEFORE_NAME}{}, "{key}": "#, quoted(&tool.name));
             format!(r#"{} {arguments} "}}""#, quoted(&start))
         });
         let mut rules = vec![format!("call: {}", Vec::from_iter(alternatives).join(" | "))];
@@ -133,19 +162,30 @@ impl Tools {
     }
 }
 
-/// Its name, and the grammar's rule for its arguments.
-fn tool(mut fields: Fields) -> Result<(String, String), Refusal> {
-    fields.only("type", "function")?;
-    let mut function = fields.required_object("function")?;
-    let name = function.required("name")?;
-    let no_arguments = || Map::from_iter([("additionalProperties".into(), false.into())]);
-    let mut schema = function.optional("parameters")?.unwrap_or_else(no_arguments);
-    if schema.entry("type").or_insert("object".into()) != "object" {
-        return Err(function.invalid("parameters", "its type must be object"));
+impl Tool {
+    fn take(mut fields: Fields) -> Result<Self, Refusal> {
+        fields.only("type", "function")?;
+        let mut function = fields.required_object("function")?;
+        let name = function.required("name")?;
+        let no_arguments = || Map::from_iter([("additionalProperties".into(), false.into())]);
+        let mut schema = function.optional("parameters")?.unwrap_or_else(no_arguments);
+        if schema.entry("type").or_insert("object".into()) != "object" {
+            return Err(function.invalid("parameters", "its type must be object"));
+        }
+        // The template shows the model whatever else a tool says of itself.
+        Ok(Self { name, schema: schema.into(), is_strict: function.flag("strict")? })
     }
-    let rule = json_rule(&schema.into(), function.flag("strict")?)?;
-    // The template shows the model whatever else a tool says of itself.
-    Ok((name, rule))
+
+    fn rule(&self) -> crate::Result<String> {
+        json_rule(&self.schema, self.is_strict)
+    }
+}
+
+/// Of all earlier calls. They are JSON within strings, which no limit on the body has counted.
+pub(super) fn bytes_of_arguments(messages: &Value) -> usize {
+    let messages = messages.as_array().into_iter().flatten();
+    let calls = messages.filter_map(|message| message["tool_calls"].as_array()).flatten();
+    calls.filter_map(|call| call["function"]["arguments"].as_str()).map(str::len).sum()
 }
 
 /// The calls in an assistant's message, as templates take them: with the arguments as an object.
