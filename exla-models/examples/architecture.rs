@@ -18,11 +18,29 @@ struct Config {
     max_position_embeddings: usize,
     tie_word_embeddings: bool,
     rms_norm_eps: f64,
-    rope_theta: f64,
+    #[serde(flatten)]
+    rope: Rope,
     embedding_multiplier: f64,
     attention_multiplier: f64,
     residual_multiplier: f64,
     logits_scaling: f64,
+}
+
+/// transformers 5 moved the base of the rotation into an object.
+#[derive(Clone, PartialEq, serde::Deserialize)]
+#[serde(untagged)]
+enum Rope {
+    Base { rope_theta: f64 },
+    Nested { rope_parameters: Box<Rope> },
+}
+
+impl Rope {
+    fn base(&self) -> f64 {
+        match self {
+            Self::Base { rope_theta } => *rope_theta,
+            Self::Nested { rope_parameters } => rope_parameters.base(),
+        }
+    }
 }
 
 #[derive(Container)]
@@ -52,7 +70,7 @@ impl Decoder for Granite<Expr> {
     fn hidden(&self, tokens: Expr, positions: Expr, cache: &mut Cache) -> Expr {
         let config = &self.config;
         let head_width = config.hidden_size / config.num_attention_heads;
-        let rotation = Rotary::new(head_width, config.rope_theta).at(positions);
+        let rotation = Rotary::new(head_width, config.rope.base()).at(positions);
         let causal = Causal { window: None, scale: Some(config.attention_multiplier) };
         let mut x = self.embedding.rows(tokens) * config.embedding_multiplier;
         for layer in &self.layers {

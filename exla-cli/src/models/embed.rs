@@ -68,8 +68,12 @@ fn read_line(input: &mut impl BufRead) -> Result<Option<String>> {
         .context("cannot read standard input")?;
     ensure!(line.len() <= LONGEST_LINE, "it has more than {LONGEST_LINE} bytes");
     let text = str::from_utf8(&line).context("it is not UTF-8")?;
-    Ok((!line.is_empty())
-        .then(|| text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into()))
+    let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+    ensure!(
+        !text.contains('\r'),
+        "it has a carriage return inside, so it could be one text or several; end lines with line feeds"
+    );
+    Ok((!line.is_empty()).then(|| text.into()))
 }
 
 fn print(vectors: &[Vec<f32>]) -> io::Result<()> {

@@ -46,4 +46,5 @@ fn minilm_embeds_each_line_up_to_a_bad_one() {
     let cut = ended.folder.exla(command).arg("--truncate").stdin(&input).finish();
     assert_eq!(cut.success().lines().count(), 7);
     ended.folder.exla(command).stdin(b"\xff\xfeA\0").fails(&["line 1", "not UTF-8"]);
+    ended.folder.exla(command).stdin("A cat.\rA dog.\r").fails(&["line 1", "carriage return"]);
 }
