@@ -110,7 +110,7 @@ fn answers_that_nobody_reads_hold_bounded_memory_for_a_bounded_time() {
         let options =
             EndpointOptions::new().memory_bytes(3 * LARGE_ROW).timeout(Duration::from_secs(4));
         let server = magnifier(client, options)?;
-        ask(server.address, &magnify(2)).assert_refused(413, &["fewer rows"]);
+        ask(server.address, &magnify(2)).assert_refused(413, &["send less at once"]);
 
         let deaf = sending(&server, &magnify(1));
         wait_until(|| metric(server.address, "exla_request_bytes") > LARGE_ROW as f64);
