@@ -192,10 +192,12 @@ def test_calls_of_tools_parse(chat, server, tiny, model, opening):
 
     # The template gets the tools in their own order of keys, and the arguments as an object.
     result = {"role": "tool", "tool_call_id": call.id, "content": "Rain"}
-    answered = chat(model=model, tools=TOOLS, messages=[*HELLO, message, result])
+    tools = json.loads(json.dumps(TOOLS).replace("</tool_call>", "no marker"))
+    call.function.arguments = '{"zone": "é", "days": [1]}'
+    answered = chat(model=model, tools=tools, messages=[*HELLO, message, result])
     function = {"name": "weather", "arguments": json.loads(call.function.arguments)}
     earlier = {"role": "assistant", "content": "", "tool_calls": [{"function": function}]}
-    prompt = tokenizer.apply_chat_template([*HELLO, earlier, result], tools=TOOLS)["input_ids"]
+    prompt = tokenizer.apply_chat_template([*HELLO, earlier, result], tools=tools)["input_ids"]
     assert answered.usage.prompt_tokens == len(prompt)
     assert answered.choices[0].message.content
 
@@ -206,7 +208,8 @@ def test_calls_of_tools_parse(chat, server, tiny, model, opening):
 def test_only_a_strict_tool_is_refused_for_what_cannot_be_enforced(chat, reference, odd):
     function = {"name": "odd", "parameters": {"properties": {"field": odd}}}
     asking = {"tool_choice": "required", "parallel_tool_calls": False, "max_tokens": 2000}
-    brief = {"logit_bias": {reference[1].vocab["}"]: 100}}
+    vocabulary = reference[1].vocab
+    brief = {"logit_bias": {vocabulary["}"]: 100, vocabulary['{"name": ']: -100}}
     [choice] = chat(tools=[{"type": "function", "function": function}], **asking, **brief).choices
     assert choice.message.tool_calls[0].function.arguments == "{}"
     with pytest.raises(openai.BadRequestError):

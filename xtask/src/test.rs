@@ -53,7 +53,7 @@ pub struct Options {
 pub fn all(options: &Options) -> Result<()> {
     workspace::newer_cpu_plugin()?;
     let server = options.s3.then(Server::start).transpose()?;
-    run(tests("")?.envs(server.iter().flat_map(Server::variables)))?;
+    run(tests("--no-fail-fast")?.envs(server.iter().flat_map(Server::variables)))?;
     drop(server);
     let passes = [ON_THE_NEWER_PLUGIN].into_iter().chain(options.rehearsal.then_some(REHEARSED));
     for (pass, binaries) in passes {
