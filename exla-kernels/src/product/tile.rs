@@ -7,6 +7,9 @@ use super::Output;
 use crate::stored::{Matrix, Stored, load};
 use crate::vectors::Vector;
 
+/// The inputs of one round of a full tile's loop. With one, a short loop is a tenth slower on AVX2.
+const UNROLL: usize = 4;
+
 /// Some inputs' part in some columns of the result. The first inputs set them, and the others add.
 pub(super) struct Strip<'a, T> {
     pub inputs: Range<usize>,
@@ -36,26 +39,47 @@ impl<T: Stored> Strip<'_, T> {
         }
         assert!(depth > 0 && (depth - 1) * self.stride + width <= self.weights.len());
 
-        let zero = V::splat(simd, 0.0);
-        let mut sums = [[zero; ACROSS]; ROWS];
-        #[allow(clippy::needless_range_loop, reason = "it indexes each of the rows")]
-        for input in 0..depth {
-            let start = input * self.stride;
-            // SAFETY: the last row's end was checked above.
-            let weight_row = unsafe { self.weights.get_unchecked(start..start + width) };
-            let mut weights = [zero; ACROSS];
-            for (part, weight) in weights.iter_mut().enumerate() {
-                *weight = load(simd, &weight_row[part * V::LEN..]);
+        let mut sums = [[V::splat(simd, 0.0); ACROSS]; ROWS];
+        let unrolled = if ROWS > 2 { depth - depth % UNROLL } else { 0 };
+        for first in (0..unrolled).step_by(UNROLL) {
+            for input in first..first + UNROLL {
+                // SAFETY: it is below `depth`, for which the rows were cut and the weights checked.
+                unsafe { self.add_input(simd, input, &x_rows, &mut sums, &multiply_add) };
             }
-            for row in 0..ROWS {
-                let factor = V::splat(simd, x_rows[row][input]);
-                for part in 0..ACROSS {
-                    sums[row][part] = multiply_add(weights[part], factor, sums[row][part]);
-                }
-            }
+        }
+        for input in unrolled..depth {
+            // SAFETY: likewise.
+            unsafe { self.add_input(simd, input, &x_rows, &mut sums, &multiply_add) };
         }
         for (row, sums) in sums.into_iter().enumerate() {
             self.store(simd, sums, &mut y.row(top + row)[self.columns.clone()]);
+        }
+    }
+
+    /// # Safety
+    /// Each row of `x` must have this input, and the weights a whole row for it.
+    #[inline(always)]
+    unsafe fn add_input<V: Vector, const ROWS: usize, const ACROSS: usize>(
+        &self,
+        simd: V::Simd,
+        input: usize,
+        x_rows: &[&[f32]; ROWS],
+        sums: &mut [[V; ACROSS]; ROWS],
+        multiply_add: &impl Fn(V, V, V) -> V,
+    ) {
+        let start = input * self.stride;
+        // SAFETY: the caller promises it.
+        let weight_row = unsafe { self.weights.get_unchecked(start..start + ACROSS * V::LEN) };
+        let mut weights = [V::splat(simd, 0.0); ACROSS];
+        for (part, weight) in weights.iter_mut().enumerate() {
+            *weight = load(simd, &weight_row[part * V::LEN..]);
+        }
+        for row in 0..ROWS {
+            // SAFETY: likewise.
+            let factor = V::splat(simd, unsafe { *x_rows[row].get_unchecked(input) });
+            for part in 0..ACROSS {
+                sums[row][part] = multiply_add(weights[part], factor, sums[row][part]);
+            }
         }
     }
 
