@@ -30,7 +30,7 @@ pub fn sentences(bench: &mut Bench) -> Result<()> {
     let texts = some_sentences();
     let request = serde_json::to_string(&texts)?;
     let last_vector = model.embed(&texts[SENTENCES - 1..])?.remove(0);
-    let samples = take_turns(5, 2, |turn| {
+    let samples = take_turns(9, 2, |turn| {
         std::thread::sleep(PAUSE);
         if turn == 0 {
             let whole =

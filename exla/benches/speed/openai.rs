@@ -40,7 +40,7 @@ pub fn one_client(bench: &mut Bench) -> Result<()> {
     let id = peer.file.to_str().context("the path is not UTF-8")?;
     let model = TextModel::load(&bench.client, id, &LoadOptions::new())?;
     let mut round = 0;
-    let samples = take_turns(9, 2, |turn| {
+    let samples = take_turns(21, 2, |turn| {
         round += 1;
         let tokens = some_prompt(32, round);
         let (name, whole) = match turn {
