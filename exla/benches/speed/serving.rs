@@ -128,7 +128,9 @@ pub fn lone_request(bench: &mut Bench) -> Result<()> {
     let doubled = connection.ask(&double);
     ensure!(doubled.data() == json!(vec![3.0; SIZE]));
 
-    let contenders = [("exla", double, doubled.body), ("health", get("/v2/health/ready"), vec![])];
+    let health = get("/v2/health/ready");
+    let ready = connection.ask(&health);
+    let contenders = [("exla", double, doubled.body), ("health", health, ready.body)];
     for (row, pause) in [("serve_lone", Duration::ZERO), ("serve_after_rest", REST)] {
         let count = if pause.is_zero() { 1000 } else { 20 };
         let samples = take_turns(harness::ROUNDS, 2, |turn| {
