@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use exla_models::engine::Finish;
 use exla_models::{Error, Message, Sampling, TextModel};
 use rustyline::error::ReadlineError;
+use rustyline::history::DefaultHistory;
 use rustyline::{Config, DefaultEditor};
 
 use super::{load, print};
@@ -26,10 +27,10 @@ pub fn chat(backend: &Backend, options: &Chat) -> Result<()> {
     if is_terminal {
         report::line(format_args!("{HELP}"));
     }
-    let mut editor = DefaultEditor::with_config(Config::builder().auto_add_history(true).build())?;
+    let mut history = DefaultHistory::new();
     let mut messages = start.clone();
     loop {
-        let line = match editor.readline(if is_terminal { "> " } else { "" }) {
+        let line = match read_line(if is_terminal { "> " } else { "" }, &mut history) {
             Ok(line) => line,
             Err(ReadlineError::Eof) => return Ok(()),
             Err(ReadlineError::Interrupted) => "/help".into(),
@@ -56,6 +57,15 @@ pub fn chat(backend: &Backend, options: &Chat) -> Result<()> {
             }
         }
     }
+}
+
+/// Each line has an editor of its own, since an editor takes over Ctrl-C for as long as it lives.
+fn read_line(prompt: &str, history: &mut DefaultHistory) -> rustyline::Result<String> {
+    let config = Config::builder().auto_add_history(true).build();
+    let mut editor = DefaultEditor::with_history(config, std::mem::take(history))?;
+    let line = editor.readline(prompt);
+    std::mem::swap(history, editor.history_mut());
+    line
 }
 
 fn answer(
