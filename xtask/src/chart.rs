@@ -21,7 +21,7 @@ const CONTENDERS: [(&str, &str); 2] = [("exla", "#c2410c"), ("llama.cpp", "#94a3
 const WIDTH: f64 = 760.0;
 const TOP: f64 = 68.0;
 const LEFT: f64 = 200.0;
-const LONGEST_BAR: f64 = 440.0;
+const LONGEST_BAR: f64 = 510.0;
 const BAR: f64 = 15.0;
 const ROW: f64 = 44.0;
 
@@ -95,11 +95,5 @@ fn row(label: &str, speeds: &[Speed; 2], top: f64, scale: f64) -> Result<String>
             speed.median
         )?;
     }
-    let ratio = speeds[0].median / speeds[1].median;
-    writeln!(
-        text,
-        r#"<text x="{}" y="{baseline}" text-anchor="end" font-weight="bold">{ratio:.2} ×</text>"#,
-        WIDTH - 16.0
-    )?;
     Ok(text)
 }
