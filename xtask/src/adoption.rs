@@ -9,9 +9,10 @@ use anyhow::{Result, ensure};
 use crate::workspace::{self, cargo, run};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const LIBRARIES: [&str; 11] = [
+const LIBRARIES: [&str; 12] = [
     "exla-pjrt-sys",
     "exla-kernels",
+    "exla-cuda",
     "exla-core",
     "exla-hooks",
     "exla-stream",
