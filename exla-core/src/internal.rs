@@ -58,5 +58,5 @@ pub use crate::data::json;
 pub use crate::runtime::store::publish_at;
 
 // Testing for a GPU without one.
-pub use crate::runtime::client::{described_gpus, pretending_cuda};
+pub use crate::runtime::client::described_gpus;
 pub use crate::runtime::device::DriverCalls;

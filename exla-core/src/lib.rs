@@ -27,7 +27,9 @@ pub use runtime::client::{Client, ClientBuilder};
 pub use runtime::device::Device;
 pub use runtime::executable::{DumpInfo, Executable, Target};
 pub use runtime::install::Pinned;
-pub use runtime::kernel::{CpuBody, CudaBody, CudaLaunch, KernelCall, KernelSignature, Threads};
+pub use runtime::kernel::{
+    CpuBody, CudaBody, CudaCall, CudaEmulator, CudaLaunch, KernelCall, KernelSignature, Threads,
+};
 pub use runtime::processes::Processes;
 pub use runtime::server::pending::Pending;
 pub use runtime::server::{self, Server};

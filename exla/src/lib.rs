@@ -33,7 +33,7 @@
 //! | Use several devices or processes | [`Jit::replicas`], [`Jit::mesh`], [`ops::shard_map`], [`World`] |
 //! | Call Rust from a program | [`ops::hook`], [`WithHooks`] |
 //! | Run a language model | [`nn`] |
-//! | Write an operation in Rust or in PTX | [`kernel`] |
+//! | Write an operation in Rust or in CUDA C++ | [`kernel`] |
 //! | Nest tensors | [`Container`](macro@Container), [`files`] |
 //! | Move executables | [`Executable::dump`], [`DiskCache`], and `store` with the feature of that name |
 //! | Call without blocking | [`Jit::call_async`], [`Run::run_async`], [`Server`] |
@@ -79,7 +79,9 @@ pub use exla_stream::{
 
 /// Operations of your own, with a body for the CPU or for CUDA and a definition for everything else.
 pub mod kernel {
-    pub use exla_core::{CpuBody, CudaBody, CudaLaunch, KernelCall, KernelSignature, Threads};
+    pub use exla_core::{
+        CpuBody, CudaBody, CudaCall, CudaEmulator, CudaLaunch, KernelCall, KernelSignature, Threads,
+    };
     pub use exla_defn::{Definition, Kernel, Vmap, VmapCall};
 }
 

@@ -33,6 +33,8 @@ pub(crate) struct RawDevice {
     /// What the driver and a running program call it.
     pub ordinal: usize,
     pub kind: String,
+    /// The first number of a GPU's compute capability.
+    capability: Option<u32>,
     pub(super) handle: *mut sys::PJRT_Device,
     pub(super) memory: *mut sys::PJRT_Memory,
 }
@@ -57,6 +59,17 @@ pub struct MemoryUsage {
     pub bytes_in_use: usize,
     /// The most that the plugin will allocate, if it says.
     pub bytes_limit: Option<usize>,
+}
+
+/// The bytes of a GPU's allocator.
+#[derive(Clone, Copy)]
+pub(crate) struct MemoryPool {
+    /// In buffers.
+    pub in_use: usize,
+    /// From the driver, with those.
+    pub taken: usize,
+    /// The most that it will take.
+    pub limit: usize,
 }
 
 impl RawClient {
@@ -116,6 +129,7 @@ impl RawClient {
             global_id: ordinal as i64,
             ordinal,
             kind: "a described GPU".into(),
+            capability: None,
             handle: null_mut(),
             memory: null_mut(),
         };
@@ -146,15 +160,37 @@ impl RawClient {
 
     /// The plugin's figures for one device, if it keeps any.
     pub fn memory_usage(&self, device: usize) -> Option<MemoryUsage> {
-        self.handle().ok()?;
-        let device = self.devices[device].handle;
-        let arguments = sys::PJRT_Device_MemoryStats_Args { device, ..Default::default() };
-        // SAFETY: the client keeps the device alive.
-        let stats = unsafe { self.plugin.api().call(arguments) }.ok()?;
+        let stats = self.memory_stats(device)?;
         Some(MemoryUsage {
             bytes_in_use: stats.bytes_in_use as usize,
             bytes_limit: stats.bytes_limit_is_set.then_some(stats.bytes_limit as usize),
         })
+    }
+
+    pub fn memory_pool(&self, device: usize) -> Option<MemoryPool> {
+        let stats = self.memory_stats(device).filter(|stats| stats.bytes_limit_is_set)?;
+        let taken = if stats.pool_bytes_is_set { stats.pool_bytes } else { stats.bytes_in_use };
+        Some(MemoryPool {
+            in_use: stats.bytes_in_use as usize,
+            taken: taken as usize,
+            limit: stats.bytes_limit as usize,
+        })
+    }
+
+    /// Why its GPUs cannot run the CUDA bodies of kernels, if that is so.
+    pub fn obstacle_to_cuda_kernels(&self) -> Option<&'static str> {
+        if self.devices.iter().any(|device| device.capability.is_some_and(|major| major < 8)) {
+            return Some("they need compute capability 8.0");
+        }
+        self.plugin.toolkit().nvrtc.is_none().then_some("NVRTC 13 was not found")
+    }
+
+    fn memory_stats(&self, device: usize) -> Option<sys::PJRT_Device_MemoryStats_Args> {
+        self.handle().ok()?;
+        let device = self.devices[device].handle;
+        let arguments = sys::PJRT_Device_MemoryStats_Args { device, ..Default::default() };
+        // SAFETY: the client keeps the device alive.
+        unsafe { self.plugin.api().call(arguments) }.ok()
     }
 
     fn ask_about_itself(&mut self) -> Result<()> {
@@ -215,12 +251,18 @@ impl RawDevice {
         let id = sys::PJRT_DeviceDescription_Id_Args { device_description, ..Default::default() };
         let kind =
             sys::PJRT_DeviceDescription_Kind_Args { device_description, ..Default::default() };
+        let attributes = sys::PJRT_DeviceDescription_Attributes_Args {
+            device_description,
+            ..Default::default()
+        };
         let hardware = sys::PJRT_Device_LocalHardwareId_Args { device, ..Default::default() };
         let memory = sys::PJRT_Device_DefaultMemory_Args { device, ..Default::default() };
         // SAFETY: the device is live, and owns its description and the text in it.
         unsafe {
             let kind = plugin.call(OPERATION, kind)?;
+            let listed = plugin.call(OPERATION, attributes)?;
             Ok(Self {
+                capability: major_capability(slice(listed.attributes, listed.num_attributes)),
                 global_id: plugin.call(OPERATION, id)?.id.into(),
                 ordinal: plugin.call(OPERATION, hardware)?.local_hardware_id.max(0) as usize,
                 kind: text(kind.device_kind, kind.device_kind_size),
@@ -229,6 +271,20 @@ impl RawDevice {
             })
         }
     }
+}
+
+/// CUDA gives it as a text, such as `9.0`.
+///
+/// # Safety
+/// The names and the texts of the attributes are live.
+unsafe fn major_capability(attributes: &[sys::PJRT_NamedValue]) -> Option<u32> {
+    let mut texts = attributes.iter().filter(|it| it.type_ == sys::PJRT_NamedValue_kString);
+    // SAFETY: the caller vouches for them, and the type says that the value is a text.
+    let version = unsafe {
+        let found = texts.find(|it| text(it.name, it.name_size) == "compute_capability")?;
+        text(found.__bindgen_anon_1.string_value, found.value_size)
+    };
+    version.split('.').next()?.parse().ok()
 }
 
 impl ClientOption {

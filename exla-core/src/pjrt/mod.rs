@@ -22,7 +22,7 @@ use std::ffi::c_char;
 
 pub(crate) use buffer::{BufferHandle, RawBuffer};
 pub use client::MemoryUsage;
-pub(crate) use client::{ClientOption, RawClient, RawDevice};
+pub(crate) use client::{ClientOption, MemoryPool, RawClient, RawDevice};
 pub(crate) use environment::XLA_FLAGS;
 pub use executable::MemoryPlan;
 pub(crate) use executable::{ONLY_TENSORS, RawExecutable};

@@ -6,6 +6,8 @@ use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use exla_cuda::Nvrtc;
+
 use super::cuda;
 
 const ASSEMBLER: &str = "bin/ptxas";
@@ -22,7 +24,9 @@ pub(crate) struct Toolkit {
     /// Holds `ptxas` and libdevice. Unless the plugin is told this, it takes whatever it finds
     /// first in the working folder or on `PATH`.
     pub folder: Option<PathBuf>,
-    /// Of those among `cublas`, `cudnn` and `ptxas` that were found.
+    /// What compiles the CUDA bodies of kernels.
+    pub nvrtc: Option<Nvrtc>,
+    /// Of those among `cublas`, `cudnn`, `nvrtc` and `ptxas` that were found.
     pub versions: BTreeMap<String, String>,
 }
 
@@ -30,6 +34,8 @@ impl Toolkit {
     /// The plugin's libraries must be loaded already.
     pub(super) fn of(plugin: &Path) -> Self {
         let beside_plugin = cuda::nvidia_folder(plugin).map(|nvidia| nvidia.join("cu13"));
+        let of_wheel = beside_plugin.as_ref().and_then(|it| Nvrtc::load(&it.join("lib")).ok());
+        let nvrtc = of_wheel.or_else(|| Nvrtc::load(Path::new("")).ok());
         let mut candidates = beside_plugin.into_iter().chain(on_the_system());
         let folder = candidates.find(|folder| is_whole(folder));
 
@@ -37,12 +43,13 @@ impl Toolkit {
         if let Some(version) = folder.as_deref().and_then(assembler_version) {
             versions.insert("ptxas".into(), version);
         }
+        versions.extend(nvrtc.iter().map(|nvrtc| ("nvrtc".into(), nvrtc.version())));
         for (name, library, function) in VERSIONED {
             if let Some(version) = library_version(library, function) {
                 versions.insert(name.into(), version.to_string());
             }
         }
-        Self { folder, versions }
+        Self { folder, nvrtc, versions }
     }
 }
 

@@ -55,7 +55,7 @@ pub fn packed_attention(
     bias: Option<Expr>,
 ) -> Expr {
     op("packed_attention", || {
-        let mut operands = flat_heads(queries_keys_values, positions)?.to_vec();
+        let mut operands = flat_heads(queries_keys_values, positions, ElementType::F32)?.to_vec();
         let queries = queries_keys_values[0].checked()?;
         operands.push(positions);
         if let Some(bias) = bias {
@@ -73,9 +73,13 @@ pub fn packed_attention(
     })
 }
 
-/// Checks queries, keys and values of `[tokens, heads, width]`, and gives each as `f32[tokens, rest]`.
+/// Checks queries, keys and values of `[tokens, heads, width]`, and gives each as `[tokens, rest]`.
 /// They come from a linear layer in that shape, and XLA would copy them into any other.
-pub(super) fn flat_heads(all: [Expr; 3], positions: Expr) -> Result<[Expr; 3]> {
+pub(super) fn flat_heads(
+    all: [Expr; 3],
+    positions: Expr,
+    element: ElementType,
+) -> Result<[Expr; 3]> {
     let [queries, keys, values] = [all[0].checked()?, all[1].checked()?, all[2].checked()?];
     for spec in [&queries, &keys, &values] {
         Takes::Floats.check(spec)?;
@@ -87,7 +91,7 @@ pub(super) fn flat_heads(all: [Expr; 3], positions: Expr) -> Result<[Expr; 3]> {
         && heads.is_multiple_of(key_heads)
     {
         Typespec::of::<i32>([tokens]).expect(&positions.checked()?, || "the positions".into())?;
-        return Ok(all.map(|x| x.convert::<f32>().reshape([tokens, INFER])));
+        return Ok(all.map(|x| x.convert_to(element).reshape([tokens, INFER])));
     }
     invalid!(
         "the queries {queries}, the keys {keys} and the values {values} must be [tokens, heads, width] and not empty, with a multiple of the keys' heads among the queries"

@@ -7,7 +7,7 @@ use exla_kernels::BLOCK;
 
 use crate::axes::resized_along;
 use crate::kernel::builtin::{
-    DENSE, DEQUANTIZE, LINEAR, LINEARS, LayerOperands, block_format, in_f32,
+    DENSE, DEQUANTIZE, LINEAR, LINEARS, LayerOperands, block_format, in_f32, stays_in_bf16,
 };
 use crate::ops::{Takes, as_factor, as_indices, check};
 use crate::trace::{op, try_op};
@@ -100,6 +100,7 @@ impl Expr {
     /// Applies a linear layer along the last axis. It adds in `f32`, and gives this tensor's type.
     ///
     /// For weights in blocks, the CPU rounds each 32 numbers of a row to 8 bits, as llama.cpp does.
+    /// For rows in `bf16`, a GPU rounds any weights but those in `f32` to `bf16`.
     #[doc = example!(
         "let weight = constant([1.0f32, 2.0, 3.0, 4.0]).reshape([2, 2]);",
         "let layer = Linear::new(weight).with_bias(constant([0.5f32, 0.5]));",
@@ -108,7 +109,7 @@ impl Expr {
     )]
     #[track_caller]
     pub fn linear(self, layer: &Linear<Self>) -> Self {
-        op("linear", || Ok(apply(self, layer)?.convert_to(self.element())))
+        op("linear", || apply(self, layer, self.element()))
     }
 
     /// Like [`linear`](Self::linear), and gives the sums as they are, in `f32`. Many rows in `bf16`
@@ -121,7 +122,7 @@ impl Expr {
     )]
     #[track_caller]
     pub fn linear_to_f32(self, layer: &Linear<Self>) -> Self {
-        op("linear_to_f32", || apply(self, layer))
+        op("linear_to_f32", || apply(self, layer, ElementType::F32))
     }
 
     /// Applies several layers to the same rows, which is faster than one by one.
@@ -132,8 +133,9 @@ impl Expr {
     )]
     #[track_caller]
     pub fn linear_each<const N: usize>(self, layers: [&Linear<Self>; N]) -> [Self; N] {
-        let results = try_op("linear_each", || apply_each(self, layers.map(|layer| (layer, None))));
-        results.map_or([Self::PLACEHOLDER; N], |all| all.map(|y| y.convert_to(self.element())))
+        let layers = layers.map(|layer| (layer, None));
+        let results = try_op("linear_each", || apply_each(self, layers, self.element()));
+        results.unwrap_or([Self::PLACEHOLDER; N])
     }
 
     /// Applies a layer, and adds a residual of the result's shape on the way. It gives the residual's type.
@@ -143,9 +145,10 @@ impl Expr {
     )]
     #[track_caller]
     pub fn linear_plus(self, layer: &Linear<Self>, residual: Self) -> Self {
-        op("linear_plus", || {
-            Ok(apply_each(self, [(layer, Some(residual))])?[0].convert_to(residual.element()))
-        })
+        op(
+            "linear_plus",
+            || Ok(apply_each(self, [(layer, Some(residual))], residual.element())?[0]),
+        )
     }
 }
 
@@ -164,9 +167,9 @@ fn as_matrix(x: Expr, layer: &Linear<Expr>) -> Result<(Expr, Typespec)> {
     Ok((x.reshape([leading.iter().product(), inputs]), result))
 }
 
-fn apply(x: Expr, layer: &Linear<Expr>) -> Result<Expr> {
-    if layer.weight.element() == ElementType::U8 {
-        return Ok(apply_each(x, [(layer, None)])?[0]);
+fn apply(x: Expr, layer: &Linear<Expr>, element: ElementType) -> Result<Expr> {
+    if layer.weight.element() == ElementType::U8 || stays_in_bf16(x)? {
+        return Ok(apply_each(x, [(layer, None)], element)?[0]);
     }
     let (x, result) = as_matrix(x, layer)?;
     let bias = layer.bias.map(|bias| bias.convert::<f32>());
@@ -178,29 +181,34 @@ fn apply(x: Expr, layer: &Linear<Expr>) -> Result<Expr> {
             bias.map_or(y, |bias| y + bias)
         }
     };
-    y.reshape_like(result)
+    Ok(y.reshape_like(result)?.convert_to(element))
 }
 
 /// Each layer comes with its residual.
 fn apply_each<const N: usize>(
     x: Expr,
     layers: [(&Linear<Expr>, Option<Expr>); N],
+    element: ElementType,
 ) -> Result<[Expr; N]> {
+    let is_narrow = stays_in_bf16(x)?;
+    let as_operand = |rows: Expr| if is_narrow { as_factor(rows) } else { rows.convert::<f32>() };
     let mut operands = vec![x];
     let mut attributes = Vec::new();
     let mut specs = Vec::new();
     for (layer, residual) in layers {
         let (rows, result) = as_matrix(x, layer)?;
-        operands[0] = rows.convert::<f32>();
-        let residual = residual.map(|residual| residual.convert::<f32>());
+        operands[0] = as_operand(rows);
+        let residual = residual.map(as_operand);
         if let Some(residual) = residual {
-            result.unnamed().expect(&residual.checked()?.unnamed(), || "the residual".into())?;
+            let given = residual.checked()?.unnamed().with_element(ElementType::F32);
+            result.unnamed().expect(&given, || "the residual".into())?;
         }
         let parts = LayerOperands {
             weights: layer.weight,
             scales: layer.scales,
             bias: layer.bias.map(|bias| bias.convert::<f32>()),
             residual: residual.map(|residual| residual.reshape([rows.dim(0), layer.weight.dim(0)])),
+            gives_bf16: is_narrow && element == ElementType::Bf16,
         };
         attributes.push(parts.append_to(&mut operands));
         specs.push(result);
@@ -209,7 +217,7 @@ fn apply_each<const N: usize>(
     for ((result, y), spec) in
         results.iter_mut().zip(LINEARS.push(&operands, &attributes)?).zip(specs)
     {
-        *result = y.reshape_like(spec)?;
+        *result = y.convert_to(element).reshape_like(spec.with_element(element))?;
     }
     Ok(results)
 }

@@ -1,4 +1,4 @@
-//! The parts of a language model. On the CPU, the large ones are kernels.
+//! The parts of a language model. The large ones are kernels.
 
 mod attention;
 mod kv_cache;

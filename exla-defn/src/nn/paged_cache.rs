@@ -7,7 +7,7 @@ pub use exla_kernels::PAGE_TOKENS;
 
 use super::attention::flat_heads;
 use crate::Expr;
-use crate::kernel::builtin::{ATTEND_PAGES, BLANK};
+use crate::kernel::builtin::{ATTEND_PAGES, BLANK, stays_in_bf16};
 use crate::ops::constant;
 use crate::trace::{op, try_op};
 
@@ -65,7 +65,7 @@ impl PagedCache<Expr> {
     }
 
     /// Writes one layer's new keys and values into their pages, and lets each token's queries attend
-    /// to it and to those before it in its sequence. On the CPU, the cost follows the tokens in use.
+    /// to it and to those before it in its sequence. The cost follows the tokens in use.
     ///
     /// The queries, keys and values are `[tokens, heads, width]`, and the result is like the queries.
     /// With more query heads than key heads, neighbours share one. Padding gives zeros. A token
@@ -92,7 +92,10 @@ impl PagedCache<Expr> {
     ) -> Expr {
         let [queries, keys, _] = queries_keys_values;
         let results = try_op("attend", || {
-            let new = flat_heads(queries_keys_values, tables.positions)?;
+            let are_alike = queries_keys_values.iter().all(|it| it.element() == queries.element());
+            let is_narrow = are_alike && stays_in_bf16(queries)?;
+            let element = if is_narrow { ElementType::Bf16 } else { ElementType::F32 };
+            let new = flat_heads(queries_keys_values, tables.positions, element)?;
             self.check(layer, &keys.checked()?)?;
             tables.check()?;
             if causal.window == Some(0) {

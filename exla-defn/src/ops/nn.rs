@@ -78,6 +78,11 @@ impl Expr {
         if spec.element() == ElementType::F32 && spec == values.checked()? {
             return Ok(kernel.push(&[self, values], &[])?[0]);
         }
+        if spec.element() == ElementType::Bf16 && values.element() == spec.element() {
+            // So the product is rounded once.
+            return self
+                .widened(|gates| Ok((kernel.definition)(&[gates, values.to_wide()], &[])?[0]));
+        }
         Ok((kernel.definition)(&[self, values], &[])?[0])
     }
 

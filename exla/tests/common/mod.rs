@@ -2,7 +2,7 @@
 //!
 //! `EXLA_TEST_PASS` chooses the pass. Without it, tests run on the pinned CPU plugin, and on CUDA
 //! where it works. `newer` is the newer CPU plugin alone, and `all` is all three. In a `rehearsal`,
-//! the pinned CPU plugin has a GPU's programs, loops and transfers.
+//! the pinned CPU plugin has a GPU's programs, loops, transfers and kernels.
 
 #![allow(dead_code, reason = "each test binary uses its own part of this")]
 
@@ -16,8 +16,8 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{LazyLock, RwLock};
 use std::time::Duration;
 
+use exla::kernel::CudaEmulator;
 use exla::{Client, ClientBuilder, Platform, Plugin};
-use exla_core::internal::pretending_cuda;
 
 pub type Outcome<T = ()> = Result<T, exla::BoxError>;
 
@@ -123,7 +123,12 @@ fn builders(rehearsing: bool) -> Vec<ClientBuilder> {
         return PLUGINS.iter().copied().filter(is_in_this_pass).map(Client::builder).collect();
     }
     let on_cpu = Plugin::cpu().inspect_err(|error| skipped("a rehearsal", error));
-    Vec::from_iter(on_cpu.map(|plugin| pretending_cuda(Client::builder(plugin))))
+    let rehearse = |plugin| Client::builder(plugin).rehearse_cuda(emulator().strict(false));
+    Vec::from_iter(on_cpu.map(rehearse))
+}
+
+pub fn emulator() -> CudaEmulator {
+    CudaEmulator::new(PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("emulated"))
 }
 
 fn run<Turn>(builder: ClientBuilder, wait: impl Fn() -> Turn, body: impl Fn(&Client) -> Outcome) {

@@ -8,7 +8,7 @@ use crate::data::{Platform, Result, invalid};
 use crate::pjrt::{ClientOption, Plugin, RawClient};
 use crate::runtime::cache::{CacheOptions, Caches, DiskCache};
 use crate::runtime::device::Connection;
-use crate::runtime::kernel::Threads;
+use crate::runtime::kernel::{CudaEmulator, Threads};
 use crate::runtime::processes::Processes;
 
 /// The devices that a CPU plugin shows by itself.
@@ -22,7 +22,7 @@ pub struct ClientBuilder {
     cpu_devices: Option<usize>,
     threads: Option<usize>,
     kernels: bool,
-    pretended: Option<Platform>,
+    emulator: Option<CudaEmulator>,
     preallocate: bool,
     memory_fraction: Option<f32>,
     caches: CacheOptions,
@@ -36,7 +36,7 @@ impl ClientBuilder {
             cpu_devices: None,
             threads: None,
             kernels: true,
-            pretended: None,
+            emulator: None,
             preallocate: false,
             memory_fraction: None,
             caches: CacheOptions::default(),
@@ -56,9 +56,16 @@ impl ClientBuilder {
         Self { threads: Some(count), ..self }
     }
 
-    /// Whether the CPU runs kernels, which is the default, or their definitions as other devices do.
+    /// Whether kernels run their bodies, which is the default, or their definitions.
     pub fn kernels(self, kernels: bool) -> Self {
         Self { kernels, ..self }
+    }
+
+    /// Makes a CPU plugin stand in for a GPU, to test without one. The client reports
+    /// [`Platform::Cuda`], has a GPU's programs, loops and transfers, and runs the CUDA bodies of
+    /// kernels in the emulator.
+    pub fn rehearse_cuda(self, emulator: CudaEmulator) -> Self {
+        Self { emulator: Some(emulator), ..self }
     }
 
     /// Whether CUDA takes its share of GPU memory at the start. The default is to grow on demand.
@@ -106,6 +113,9 @@ impl ClientBuilder {
         if self.memory_fraction.is_some_and(|fraction| !(fraction > 0.0 && fraction <= 1.0)) {
             invalid!("the memory fraction must be above 0 and at most 1");
         }
+        if self.emulator.is_some() && self.plugin.gpu_platform().is_some() {
+            invalid!("a rehearsal needs a CPU plugin");
+        }
         if self.threads == Some(0) {
             invalid!("a client needs at least one thread");
         }
@@ -123,8 +133,8 @@ impl ClientBuilder {
     }
 
     fn around(self, client: RawClient, threads: Option<usize>) -> Client {
-        let platform = self.pretended.unwrap_or(client.platform);
-        let connection = Connection::new(client, platform, self.kernels, threads, self.processes);
+        let connection =
+            Connection::new(client, self.emulator, self.kernels, threads, self.processes);
         Client::new(Arc::new(connection), Arc::new(Caches::new(self.caches)))
     }
 
@@ -143,12 +153,6 @@ impl ClientBuilder {
         }
         options
     }
-}
-
-/// Makes a CPU client report [`Platform::Cuda`], and so gives it a GPU's programs, loops and transfers.
-/// Tests run those without one, which is a *rehearsal*.
-pub fn pretending_cuda(builder: ClientBuilder) -> ClientBuilder {
-    ClientBuilder { pretended: Some(Platform::Cuda), kernels: false, ..builder }
 }
 
 /// A client that compiles for `count` GPUs, and needs neither those, nor a driver, nor NVIDIA's

@@ -9,7 +9,7 @@ mod sharded;
 use std::fmt;
 use std::sync::{Arc, Weak};
 
-pub use builder::{ClientBuilder, described_gpus, pretending_cuda};
+pub use builder::{ClientBuilder, described_gpus};
 use parking_lot::Mutex;
 
 use crate::data::container::Flat;

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
+use exla_cuda::CudaEmulator;
 use exla_kernels::Threads;
 use parking_lot::Mutex;
 
@@ -21,6 +22,8 @@ pub(crate) struct Connection {
     pub client: RawClient,
     /// The plugin's, unless a rehearsal pretends another.
     pub platform: Platform,
+    /// What runs the CUDA bodies of kernels in a rehearsal.
+    pub emulator: Option<CudaEmulator>,
     /// Whether registered kernels stand in for their definitions.
     pub uses_kernels: bool,
     pub kernel_threads: Threads,
@@ -40,11 +43,12 @@ pub(super) struct DeviceState {
 impl Connection {
     pub fn new(
         client: RawClient,
-        platform: Platform,
+        emulator: Option<CudaEmulator>,
         wants_kernels: bool,
         threads: Option<usize>,
         processes: Processes,
     ) -> Self {
+        let platform = if emulator.is_some() { Platform::Cuda } else { client.platform };
         let state = |device| DeviceState {
             lock: if platform == Platform::Cpu {
                 Arc::default()
@@ -56,7 +60,8 @@ impl Connection {
         };
         Self {
             devices: client.devices.iter().map(state).collect(),
-            uses_kernels: wants_kernels && platform == client.platform && client.plugin.has_ffi(),
+            uses_kernels: wants_kernels && can_run_kernels(&client),
+            emulator,
             kernel_threads: threads.map_or_else(Threads::all, Threads::at_most),
             is_stuck: AtomicBool::new(false),
             multi_device_runs: DeviceLock::default(),
@@ -65,6 +70,16 @@ impl Connection {
             client,
         }
     }
+}
+
+fn can_run_kernels(client: &RawClient) -> bool {
+    if client.platform == Platform::Cuda
+        && let Some(obstacle) = client.obstacle_to_cuda_kernels()
+    {
+        tracing::warn!("kernels run as their definitions, which is slower: {obstacle}");
+        return false;
+    }
+    client.plugin.has_ffi()
 }
 
 /// CPU clients have threads of their own, but all clients of one GPU get in each other's way.

@@ -3,6 +3,7 @@
 mod buffer;
 mod connection;
 mod copier;
+mod free_memory;
 mod per_device;
 mod sharded;
 

@@ -100,7 +100,10 @@ fn read_with_kernels(
     kernels: &Substitutions,
 ) -> Result<Module> {
     match program.text() {
-        Some(text) => read::read(placement, kernels.apply(text).as_bytes()),
+        Some(text) => {
+            let with_bodies = kernels.apply(&placement.devices[0], program, text)?;
+            read::read(placement, with_bodies.as_bytes())
+        }
         None => read::read(placement, program.code()),
     }
 }

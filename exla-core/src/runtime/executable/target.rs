@@ -37,7 +37,7 @@ pub struct Target {
     /// Which of the compiler's faults were mended on the way. It grows with each new one.
     #[serde(default)]
     pub revision: u32,
-    /// On CUDA, the versions of `cublas`, `cudnn` and `ptxas`, as far as they were found.
+    /// On CUDA, the versions of `cublas`, `cudnn`, `nvrtc` and `ptxas`, as far as they were found.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub libraries: BTreeMap<String, String>,
     /// Whether a GPU may round the factors of `f32` products.
@@ -88,7 +88,7 @@ impl Placement {
             }),
         };
         let overrides = options::overrides(first, xla_options);
-        let kernels = Substitutions::new(first, program);
+        let kernels = Substitutions::new(first, program)?;
         let mut options = proto::CompileOptions { build, overrides };
         let toolkit = (client.platform == Platform::Cuda).then(|| client.plugin.toolkit());
         let target = Target {

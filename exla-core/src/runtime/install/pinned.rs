@@ -46,10 +46,11 @@ const CPU: Wheel = Wheel {
 
 const CUDA: Wheel = Wheel {
     name: "cuda",
-    // The last two are the compiler's own parts, in the versions that exla is checked with.
+    // The last three are the compiler's own parts, in the versions that exla is checked with.
     requirements: &[
         "jax-cuda13-plugin[with-cuda]==0.11.2",
         "nvidia-cuda-nvcc==13.0.88",
+        "nvidia-cuda-nvrtc==13.0.88",
         "nvidia-nvvm==13.0.88",
     ],
     folder: "jax_cuda13_pjrt-0.11.2",

@@ -4,13 +4,16 @@
 //! name. So it runs anywhere. Where a body for the device is registered under that name, the
 //! compiler is given a custom call in place of that function's body.
 
+mod cuda;
 mod invoke;
+mod rehearsal;
 mod substitute;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::LazyLock;
 
+pub use exla_cuda::{CudaCall, CudaEmulator, CudaLaunch};
 pub use exla_kernels::Threads;
 use parking_lot::Mutex;
 
@@ -29,7 +32,7 @@ static REGISTERED: LazyLock<Mutex<BTreeMap<&str, &KernelBodies>>> = LazyLock::ne
 pub type CpuBody = fn(KernelCall<'_, '_>) -> Result<(), BoxError>;
 
 /// Chooses what a GPU launches for one call of a kernel. With nothing, the definition runs.
-pub type CudaBody = fn(&KernelSignature<'_>) -> Option<CudaLaunch>;
+pub type CudaBody = fn(&KernelSignature<'_>) -> Option<CudaCall>;
 
 /// The part of a kernel that running it needs. The rest is for tracing.
 pub struct KernelBodies {
@@ -74,22 +77,6 @@ pub struct KernelSignature<'a> {
     pub results: &'a [Typespec],
     /// The numbers that were fixed when the call was traced.
     pub attributes: &'a [i64],
-}
-
-/// One launch of a CUDA kernel. Its parameters are the addresses of the operands and then of the
-/// results, all in row-major order. So a tensor that is updated in place comes twice.
-#[derive(Clone, Debug)]
-pub struct CudaLaunch {
-    /// A module of PTX, such as NVRTC makes.
-    pub ptx: String,
-    /// The name of the `.entry` in it.
-    pub entry: String,
-    /// How many blocks there are along each axis.
-    pub grid: [u32; 3],
-    /// How many threads a block has along each axis.
-    pub block: [u32; 3],
-    /// The dynamic shared memory of each block.
-    pub shared_bytes: u32,
 }
 
 impl KernelBodies {

@@ -2,122 +2,159 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::ops::Range;
 
-use sha2::{Digest, Sha256};
-
-use super::{CudaLaunch, KernelBodies, KernelSignature};
+use super::cuda::{Launcher, Launches};
+use super::{KernelBodies, KernelSignature, rehearsal};
 use crate::data::program::{DefinitionSite, Edits, Program};
 use crate::data::writer::{
     KERNEL_TARGET, ROW_KERNEL_SYMBOL_PREFIX, TAKES_ROW, Value, Values, Writer, integers, quoted,
 };
-use crate::data::{Platform, Typespec};
+use crate::data::{Platform, Result, Typespec};
 use crate::runtime::device::Device;
-
-/// XLA's own custom call for PTX. It needs no handler, and becomes a plain node of a CUDA graph.
-const PTX_TARGET: &str = "\"__gpu$xla.gpu.ptx\"";
 
 /// The bodies that stand in for a program's definitions on one device.
 #[derive(Default)]
 pub(crate) struct Substitutions {
     /// Those that a run calls on the CPU.
     pub cpu_kernels: Vec<&'static KernelBodies>,
-    /// What the native code depends on: the names, with a hash of any PTX that it holds.
+    /// What the native code depends on: the names, with a hash of any CUDA source.
     pub identities: BTreeSet<String>,
-    /// Where a definition is in the text, and the function that replaces it.
-    callers: Vec<(Range<usize>, String)>,
+    /// Each with the number of the definition that it replaces.
+    bodies: Vec<(usize, Body)>,
+}
+
+enum Body {
+    Cpu(&'static KernelBodies),
+    Cuda(Launches),
 }
 
 impl Substitutions {
-    pub fn new(device: &Device, program: &Program) -> Self {
+    /// This is cheap, since it runs also for a program that a cache has.
+    pub fn new(device: &Device, program: &Program) -> Result<Self> {
         let mut chosen = Self::default();
-        for definition in program.definitions().iter().filter(|_| device.connection.uses_kernels) {
+        if !device.connection.uses_kernels {
+            return Ok(chosen);
+        }
+        for (number, definition) in program.definitions().iter().enumerate() {
             let Some(kernel) = KernelBodies::named(&definition.kernel) else { continue };
-            let updated = definition.operands.get(..kernel.in_place);
+            let updated = operands_of(definition).get(..kernel.in_place);
             let updates_fit = updated.is_some_and(|it| definition.results.starts_with(it));
             if definition.results.is_empty() || !updates_fit {
                 continue;
             }
-            match device.platform() {
-                Platform::Cpu => chosen.add_for_cpu(kernel, definition),
-                Platform::Cuda => chosen.add_for_cuda(kernel, definition),
-                Platform::Other => {}
-            }
+            let body = match device.platform() {
+                Platform::Cpu => chosen.for_cpu(kernel),
+                Platform::Cuda => chosen.for_cuda(kernel, definition, device)?,
+                Platform::Other => None,
+            };
+            chosen.bodies.extend(body.map(|body| (number, body)));
         }
-        chosen
+        Ok(chosen)
     }
 
-    /// The program's text, for the compiler.
-    pub fn apply<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        if self.callers.is_empty() {
-            return text.into();
+    /// The program's text, for the compiler. On a GPU, this compiles the kernels.
+    pub fn apply<'a>(
+        &self,
+        device: &Device,
+        program: &Program,
+        text: &'a str,
+    ) -> Result<Cow<'a, str>> {
+        if self.bodies.is_empty() {
+            return Ok(text.into());
         }
+        let all_launches = self.bodies.iter().filter_map(|(_, body)| match body {
+            Body::Cuda(launches) => Some(launches),
+            Body::Cpu(_) => None,
+        });
+        let launcher = Launcher::prepare(device, all_launches)?;
+
         let mut edits = Edits::default();
-        for (place, caller) in &self.callers {
-            edits.replace(place.clone(), caller.clone());
+        for (number, body) in &self.bodies {
+            let definition = &program.definitions()[*number];
+            let caller = function_like(definition, |writer, arguments| match body {
+                Body::Cpu(kernel) => call_on_cpu(writer, kernel, definition, arguments),
+                Body::Cuda(launches) => {
+                    let operands = &arguments[..operands_of(definition).len()];
+                    launches.write(writer, operands, &launcher)
+                }
+            });
+            edits.replace(definition.place.clone(), caller);
         }
-        edits.apply(text).into()
+        Ok(edits.apply(text).into())
     }
 
-    fn add_for_cpu(&mut self, kernel: &'static KernelBodies, definition: &DefinitionSite) {
-        if kernel.cpu.is_none() {
-            return;
+    fn for_cpu(&mut self, kernel: &'static KernelBodies) -> Option<Body> {
+        kernel.cpu?;
+        self.call_from_runs(kernel);
+        Some(Body::Cpu(kernel))
+    }
+
+    fn for_cuda(
+        &mut self,
+        kernel: &'static KernelBodies,
+        definition: &DefinitionSite,
+        device: &Device,
+    ) -> Result<Option<Body>> {
+        let DefinitionSite { results, attributes, .. } = definition;
+        let signature = KernelSignature { operands: operands_of(definition), results, attributes };
+        let Some(launches) = Launches::of(kernel, &signature)? else { return Ok(None) };
+        self.identities.insert(launches.identity());
+        if let Some(emulator) = &device.connection.emulator {
+            launches.register_with(emulator);
+            self.call_from_runs(&rehearsal::EMULATE);
         }
-        let flag = if takes_row(definition) { TAKES_ROW } else { 0 };
-        let mut config = format!("flag = {flag} : ui16, name = {}", quoted(kernel.name));
-        if !definition.attributes.is_empty() {
-            config += &format!(", attributes = {}", integers(&definition.attributes));
-        }
-        self.add_caller(kernel, definition, KERNEL_TARGET, &config, definition.operands.len());
+        Ok(Some(Body::Cuda(launches)))
+    }
+
+    fn call_from_runs(&mut self, kernel: &'static KernelBodies) {
         if self.identities.insert(kernel.name.into()) {
             self.cpu_kernels.push(kernel);
         }
     }
-
-    fn add_for_cuda(&mut self, kernel: &KernelBodies, definition: &DefinitionSite) {
-        let DefinitionSite { operands, results, attributes, .. } = definition;
-        let operands = &operands[..operands.len().saturating_sub(takes_row(definition).into())];
-        let signature = KernelSignature { operands, results, attributes };
-        let Some(launch) = kernel.cuda.and_then(|body| body(&signature)) else { return };
-
-        let CudaLaunch { ptx, entry, grid, block, shared_bytes } = launch;
-        let mut config = format!(
-            "name = {}, kernel_type = \"ptx\", kernel_data = {}, shared_mem_bytes = {shared_bytes} : i32",
-            quoted(&entry),
-            quoted(&ptx)
-        );
-        for (axis, (blocks, threads)) in ["x", "y", "z"].iter().zip(grid.iter().zip(block)) {
-            config += &format!(", grid_{axis} = {blocks} : i32, block_{axis} = {threads} : i32");
-        }
-        self.add_caller(kernel, definition, PTX_TARGET, &config, operands.len());
-        let hash = hex::encode(&Sha256::digest(&config)[..16]);
-        self.identities.insert(format!("{} {hash}", kernel.name));
-    }
-
-    /// Adds a function with the definition's symbol and types, whose body is a custom call on the
-    /// first `passed` arguments.
-    fn add_caller(
-        &mut self,
-        kernel: &KernelBodies,
-        definition: &DefinitionSite,
-        target: &str,
-        config: &str,
-        passed: usize,
-    ) {
-        let DefinitionSite { symbol, operands, results, place, .. } = definition;
-        let mut writer = Writer::on_one_line();
-        let arguments: Values = operands.iter().map(|spec| writer.new_value(spec)).collect();
-        let declarations = arguments.iter().map(Value::declaration);
-        let result_types = results.iter().map(Typespec::mlir);
-        writer.begin_function(&format!("private {symbol}"), declarations, result_types, "");
-        let returned =
-            writer.kernel_call(target, config, kernel.in_place, &arguments[..passed], results);
-        writer.end_function(&returned);
-        self.callers.push((place.clone(), writer.into_text()));
-    }
 }
 
-/// Whether the last operand is the row of a pool's batch, which is not for the body.
+/// A function with the definition's symbol and types, and another body.
+fn function_like(
+    definition: &DefinitionSite,
+    body: impl FnOnce(&mut Writer, &[Value]) -> Values,
+) -> String {
+    let DefinitionSite { symbol, operands, results, .. } = definition;
+    let mut writer = Writer::on_one_line();
+    let arguments: Values = operands.iter().map(|spec| writer.new_value(spec)).collect();
+    let declarations = arguments.iter().map(Value::declaration);
+    let result_types = results.iter().map(Typespec::mlir);
+    writer.begin_function(&format!("private {symbol}"), declarations, result_types, "");
+    let returned = body(&mut writer, &arguments);
+    writer.end_function(&returned);
+    writer.into_text()
+}
+
+fn call_on_cpu(
+    writer: &mut Writer,
+    kernel: &KernelBodies,
+    definition: &DefinitionSite,
+    arguments: &[Value],
+) -> Values {
+    let flag = if takes_row(definition) { TAKES_ROW } else { 0 };
+    let config = cpu_config(kernel, flag, &definition.attributes);
+    writer.kernel_call(KERNEL_TARGET, &config, kernel.in_place, arguments, &definition.results)
+}
+
+pub(super) fn cpu_config(kernel: &KernelBodies, flag: u16, attributes: &[i64]) -> String {
+    let mut config = format!("flag = {flag} : ui16, name = {}", quoted(kernel.name));
+    if !attributes.is_empty() {
+        config += &format!(", attributes = {}", integers(attributes));
+    }
+    config
+}
+
+/// Those that are for the body.
+fn operands_of(definition: &DefinitionSite) -> &[Typespec] {
+    let operands = &definition.operands;
+    &operands[..operands.len().saturating_sub(takes_row(definition).into())]
+}
+
+/// Whether the last operand is the row of a pool's batch.
 fn takes_row(definition: &DefinitionSite) -> bool {
     definition.symbol.starts_with(ROW_KERNEL_SYMBOL_PREFIX)
 }

@@ -1,19 +1,28 @@
 //! The numbers that GGUF's blocks stand for.
 
 use exla_core::internal::invalid;
-use exla_core::{BoxError, KernelCall, Result, Typespec, f16};
+use exla_core::{
+    BoxError, CudaCall, ElementType, KernelCall, KernelSignature, Result, Typespec, bf16, f16,
+};
 use exla_kernels::BlockFormat;
 
 use super::MISFIT;
+use super::narrow::{float_of, write_floats};
 use crate::Expr;
 use crate::kernel::{Kernel, Vmap};
 use crate::ops::{arange, concatenate};
 
 /// `(u8[.., blocks, bytes]) -> f32[.., weights]`. The size of a block says which format it has.
 pub(crate) static DEQUANTIZE: Kernel =
-    Kernel::new("exla.dequantize", |x, _| Ok(vec![dequantized(x[0])?]))
-        .cpu(dequantize)
-        .vmap(Vmap::LeadingAxis);
+    Kernel::new("exla.dequantize", define).cpu(dequantize).cuda(launch).vmap(Vmap::LeadingAxis);
+
+/// With this attribute, the result is `bf16`.
+pub(super) const TO_BF16: i64 = 1;
+
+fn define(operands: &[Expr], attributes: &[i64]) -> Result<Vec<Expr>> {
+    let values = dequantized(operands[0])?;
+    Ok(vec![if attributes == [TO_BF16] { values.convert::<bf16>() } else { values }])
+}
 
 pub(crate) fn block_format(blocks: &Typespec) -> Result<BlockFormat> {
     match blocks.dims().last().and_then(|&bytes| BlockFormat::with_bytes(bytes)) {
@@ -94,13 +103,21 @@ fn repeated(factors: Expr, times: usize) -> Expr {
 }
 
 fn dequantize(call: KernelCall<'_, '_>) -> Result<(), BoxError> {
-    let ([blocks], [values]) = (call.operands, call.results) else {
+    let ([blocks], [_]) = (call.operands, &call.results) else {
         return Err(MISFIT.into());
     };
-    exla_kernels::dequantize(
-        block_format(blocks.spec())?,
-        blocks.as_slice()?,
-        values.as_mut_slice()?,
-    );
-    Ok(())
+    write_floats(call.results, |results| {
+        let values = results.next().ok_or(MISFIT)?;
+        exla_kernels::dequantize(block_format(blocks.spec())?, blocks.as_slice()?, values);
+        Ok(())
+    })
+}
+
+fn launch(call: &KernelSignature<'_>) -> Option<CudaCall> {
+    let ([stored], [values]) = (call.operands, call.results) else { return None };
+    let format = block_format(stored).ok().filter(|_| stored.element() == ElementType::U8)?;
+    let blocks = stored.element_count() / format.bytes();
+    let result =
+        float_of(values).filter(|_| values.element_count() == blocks * format.weights())?;
+    exla_cuda::Dequantize { format, blocks, result }.call()
 }

@@ -1,4 +1,4 @@
-//! The kernels that come with exla. Their arithmetic is in `exla-kernels`.
+//! The kernels that come with exla. Their arithmetic is in `exla-kernels` and `exla-cuda`.
 //!
 //! Dumps refer to these by name, so what each takes and gives must never change. A program's text
 //! may give them anything, which is why the bodies check their tensors.
@@ -9,6 +9,7 @@ mod cached_attention;
 mod decoder;
 mod dequantize;
 mod layers;
+mod narrow;
 mod paged_attention;
 mod products;
 mod rowwise;
@@ -24,6 +25,7 @@ use self::cached_attention::ATTEND_ROWS;
 pub(crate) use self::decoder::{GEGLU, RMS_NORM, ROTATE, SWIGLU, rotated};
 pub(crate) use self::dequantize::{DEQUANTIZE, block_format};
 pub(crate) use self::layers::{LINEARS, LayerOperands};
+pub(crate) use self::narrow::stays_in_bf16;
 pub(crate) use self::paged_attention::{ATTEND_PACKED, ATTEND_PAGES, BLANK};
 pub(crate) use self::products::{DENSE, LINEAR, MATMUL, in_f32};
 pub(crate) use self::rowwise::{ARGMAX, COS_SIN, GELU, LAYER_NORM};

@@ -1,10 +1,11 @@
 //! Attention over a KV cache in pages, and within sequences that lie end to end. The queries, keys,
-//! values and results of both are `f32[tokens, heads * width]`.
+//! values and results of both are `f32[tokens, heads * width]`. Over pages, a GPU also has `bf16`.
 
-use exla_core::{BoxError, ElementType, KernelCall, Result, TensorView};
+use exla_core::{BoxError, CudaCall, ElementType, KernelCall, KernelSignature, Result, Typespec};
 use exla_kernels::{Instructions, NewTokens, PAGE_TOKENS, PackedAttention, PagedAttention, Pages};
 
 use super::blocks::{listed_blocks, merge_blocks};
+use super::narrow::{float_of, read_floats, write_floats};
 use super::{MISFIT, float_attribute};
 use crate::kernel::{Kernel, Vmap};
 use crate::nn::attention;
@@ -15,6 +16,7 @@ use crate::{Expr, INFER};
 /// [`PagedAttention`] describes them. The attributes are the scale and the window.
 pub(crate) static ATTEND_PAGES: Kernel = Kernel::new("exla.attend_pages", define_paged)
     .cpu(attend_pages)
+    .cuda(launch_paged)
     .in_place(1)
     .vmap(Vmap::Definition);
 
@@ -81,13 +83,14 @@ fn define_paged(operands: &[Expr], attributes: &[i64]) -> Result<Vec<Expr>> {
     // What has not been written may be NaN, which a share of 0 would not hide.
     let values = is_visible.reshape([tokens, table_width, 1, PAGE_TOKENS, 1]).select(values, 0);
 
-    let grouped = (queries * float_attribute(scale)).reshape([tokens, heads, INFER, width]);
+    let scaled = queries.convert::<f32>() * float_attribute(scale);
+    let grouped = scaled.reshape([tokens, heads, INFER, width]);
     let scores = einsum("thgw,tphwk->thgpk", [grouped, keys]);
     let scores = is_visible.expand_dims(1).expand_dims(1).select(scores, f64::NEG_INFINITY);
     let shares = scores.reshape([tokens, INFER, reach]).softmax(-1).reshape(scores.shape());
     let mixed = einsum("thgpk,tphkw->thgw", [shares, values]).reshape(queries.shape());
     let y = is_real.expand_dims(1).select(is_sound.expand_dims(1).select(mixed, f64::NAN), 0);
-    Ok(vec![pages, y])
+    Ok(vec![pages, y.convert_to(queries.element())])
 }
 
 fn define_packed(operands: &[Expr], attributes: &[i64]) -> Result<Vec<Expr>> {
@@ -104,15 +107,26 @@ fn define_packed(operands: &[Expr], attributes: &[i64]) -> Result<Vec<Expr>> {
 }
 
 fn attend_pages(call: KernelCall<'_, '_>) -> Result<(), BoxError> {
-    let ([new @ .., sequences, tables, layer], [pages, y], &[scale, window]) =
-        (call.operands, call.results, call.attributes)
+    let (
+        &[queries, keys, values, positions, sequences, tables, layer],
+        [pages, y],
+        &[scale, window],
+    ) = (call.operands, call.results, call.attributes)
     else {
         return Err(MISFIT.into());
     };
     let [_, layers, _, _, head_length] = pages.spec().dims().try_into()?;
     let [_, table_width] = tables.spec().dims().try_into()?;
+    let new = NewTokens {
+        queries: &read_floats(queries)?,
+        keys: &read_floats(keys)?,
+        values: &read_floats(values)?,
+        positions: positions.as_slice()?,
+        width: head_length / PAGE_TOKENS,
+        scale: float_attribute(scale) as f32,
+    };
     let attention = PagedAttention {
-        new: new_tokens(new, head_length / PAGE_TOKENS, float_attribute(scale) as f32)?,
+        new,
         sequences: sequences.as_slice()?,
         tables: tables.as_slice()?,
         table_width,
@@ -125,36 +139,72 @@ fn attend_pages(call: KernelCall<'_, '_>) -> Result<(), BoxError> {
         ElementType::F16 => Pages::F16(pages.as_mut_slice()?),
         _ => Pages::F32(pages.as_mut_slice()?),
     };
-    attention.write(pages, y.as_mut_slice()?, Instructions::best(), call.threads);
-    Ok(())
+    write_floats(std::slice::from_mut(y), |results| {
+        attention.write(pages, results.next().ok_or(MISFIT)?, Instructions::best(), call.threads);
+        Ok(())
+    })
+}
+
+fn launch_paged(call: &KernelSignature<'_>) -> Option<CudaCall> {
+    let ([cache, queries, _, _, _, _, tables, _], &[scale, window]) =
+        (call.operands, call.attributes)
+    else {
+        return None;
+    };
+    let [pages, layers, key_heads, _, head_length] = cache.dims().try_into().ok()?;
+    let [tokens, query_length] = queries.dims().try_into().ok()?;
+    let [sequences, table_width] = tables.dims().try_into().ok()?;
+    let width = head_length / PAGE_TOKENS;
+    let heads = query_length.checked_div(width)?;
+
+    // A GPU checks no bounds.
+    let cache_dims = [pages, layers, key_heads, 2, PAGE_TOKENS * width];
+    let rows_of = |heads: usize| Typespec::new(queries.element(), [tokens, heads * width]);
+    let expected = [
+        Typespec::new(cache.element(), cache_dims),
+        rows_of(heads),
+        rows_of(key_heads),
+        rows_of(key_heads),
+        Typespec::of::<i32>([tokens]),
+        Typespec::of::<i32>([tokens]),
+        Typespec::of::<i32>([sequences, table_width]),
+        Typespec::scalar::<i32>(),
+    ];
+    if call.operands != expected || call.results != &expected[..2] {
+        return None;
+    }
+    let attention = exla_cuda::PagedAttention {
+        rows: float_of(queries)?,
+        cache: float_of(cache)?,
+        tokens,
+        heads,
+        key_heads,
+        width,
+        pages,
+        layers,
+        sequences,
+        table_width,
+        window: window.try_into().ok()?,
+        scale: float_attribute(scale) as f32,
+    };
+    attention.call()
 }
 
 fn attend_packed(call: KernelCall<'_, '_>) -> Result<(), BoxError> {
-    let (Some((new, bias)), [y], &[width]) =
-        (call.operands.split_at_checked(4), call.results, call.attributes)
+    let ([queries, keys, values, positions, bias @ ..], [y], &[width]) =
+        (call.operands, call.results, call.attributes)
     else {
         return Err(MISFIT.into());
     };
-    let attention = PackedAttention {
-        new: new_tokens(new, width.try_into()?, (width as f32).sqrt().recip())?,
-        bias: bias.first().map_or(Ok(&[][..]), |bias| bias.as_slice())?,
-    };
-    attention.write(y.as_mut_slice()?, Instructions::best(), call.threads);
-    Ok(())
-}
-
-fn new_tokens<'a>(
-    operands: &[TensorView<'a>],
-    width: usize,
-    scale: f32,
-) -> Result<NewTokens<'a>, BoxError> {
-    let [queries, keys, values, positions] = operands else { return Err(MISFIT.into()) };
-    Ok(NewTokens {
+    let new = NewTokens {
         queries: queries.as_slice()?,
         keys: keys.as_slice()?,
         values: values.as_slice()?,
         positions: positions.as_slice()?,
-        width,
-        scale,
-    })
+        width: width.try_into()?,
+        scale: (width as f32).sqrt().recip(),
+    };
+    let bias = bias.first().map_or(Ok(&[][..]), |bias| bias.as_slice())?;
+    PackedAttention { new, bias }.write(y.as_mut_slice()?, Instructions::best(), call.threads);
+    Ok(())
 }

@@ -38,14 +38,12 @@ fn define_linear(operands: &[Expr], _: &[i64]) -> Result<Vec<Expr>> {
 
 /// The product with weights of `[batch.., out, in]`, or in blocks.
 pub(super) fn with_stored_weights(x: Expr, weights: Expr, scales: Option<Expr>) -> Result<Expr> {
-    /// With more rows, a product is worth the widened copy that it needs.
-    const FEW_ROWS: usize = 16;
     let weights = match (weights.element(), scales) {
         (ElementType::U8, _) => dequantized(weights)?,
         (_, Some(_)) => in_f32(weights, scales),
         (_, None) => return widening_product(x, weights, true),
     };
-    if platform()? == Platform::Cpu || x.dim(-2) > FEW_ROWS {
+    if platform()? == Platform::Cpu || x.dim(-2) > exla_cuda::MOST_ROWS {
         return Ok(x.matmul(weights.t()));
     }
     // A GPU widens inside the kernel of a sum, but cannot do so inside that of a product.
