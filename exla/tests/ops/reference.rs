@@ -34,7 +34,11 @@ pub fn floats<const N: usize>(values: [f64; N]) -> Tensor {
     tensor(F32, &[N], values)
 }
 
-pub fn table(element: ElementType, dims: &[usize], value: impl Fn(&[usize]) -> f64) -> Tensor {
+pub fn table(
+    element: ElementType,
+    dims: &[usize],
+    mut value: impl FnMut(&[usize]) -> f64,
+) -> Tensor {
     tensor(element, dims, positions(dims).map(|index| value(&index)))
 }
 
