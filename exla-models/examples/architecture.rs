@@ -72,7 +72,7 @@ impl Decoder for Granite<Expr> {
         let head_width = config.hidden_size / config.num_attention_heads;
         let rotation = Rotary::new(head_width, config.rope.base()).at(positions);
         let causal = Causal { window: None, scale: Some(config.attention_multiplier) };
-        let mut x = self.embedding.rows(tokens) * config.embedding_multiplier;
+        let mut x = cache.embed(&self.embedding, tokens) * config.embedding_multiplier;
         for layer in &self.layers {
             let normed = layer.attention_norm.apply(x, config.rms_norm_eps);
             let projected = normed.linear_each([&layer.query, &layer.key, &layer.value]);
@@ -91,7 +91,8 @@ impl Decoder for Granite<Expr> {
 
     fn logits(&self, hidden: Expr) -> Expr {
         let normed = self.norm.apply(hidden, self.config.rms_norm_eps);
-        normed.linear(self.head.as_ref().unwrap_or(&self.embedding)) / self.config.logits_scaling
+        let head = self.head.as_ref().unwrap_or(&self.embedding);
+        normed.linear_to_f32(head) / self.config.logits_scaling
     }
 
     fn load(file: &mut Checkpoint) -> exla_models::Result<(Granite<Tensor>, Sizes)> {

@@ -2,9 +2,10 @@
 
 use exla::Client;
 
+use crate::engine::Neighbours;
 use crate::families::bert;
 use crate::files::{ModelFiles, read_json};
-use crate::{Embedder, Error, LoadOptions, Reranker, Result, TextModel};
+use crate::{Embedder, Error, HostModel, LoadOptions, Reranker, Result, TextModel};
 
 /// A model of any kind.
 #[derive(Debug)]
@@ -23,18 +24,56 @@ pub enum AnyModel {
 impl AnyModel {
     /// Finds a model as [`TextModel::load`] does. An encoder with a classifier ranks, and any other embeds.
     pub fn load(client: &Client, model: &str, options: &LoadOptions) -> Result<Self> {
+        let mut loaded = Self::load_all(client, &[model], options).map_err(|(_, error)| error)?;
+        Ok(loaded.remove(0))
+    }
+
+    /// Loads several, so that the KV caches share what all the weights leave of a GPU's memory.
+    ///
+    /// # Errors
+    /// The error comes with the name of the model that failed.
+    pub fn load_all<'a>(
+        client: &Client,
+        models: &[&'a str],
+        options: &LoadOptions,
+    ) -> Result<Vec<Self>, (&'a str, Error)> {
+        let mut loaded = Vec::new();
+        let mut on_host = Vec::new();
+        for (place, &model) in models.iter().enumerate() {
+            match Self::encoder(client, model, options).map_err(|error| (model, error))? {
+                Some(encoder) => loaded.push(encoder),
+                None => {
+                    let read = HostModel::read(model, options).map_err(|error| (model, error))?;
+                    on_host.push((place, read));
+                }
+            }
+        }
+        let weight_bytes = on_host.iter().map(|(_, model)| model.bytes()).sum();
+        let mut later = Neighbours { count: on_host.len(), weight_bytes };
+        for (place, model) in on_host {
+            later.count -= 1;
+            later.weight_bytes -= model.bytes();
+            let started =
+                model.start_beside(later, client).map_err(|error| (models[place], error))?;
+            loaded.insert(place, Self::Text(started));
+        }
+        Ok(loaded)
+    }
+
+    /// Nothing, if the model is no encoder.
+    fn encoder(client: &Client, model: &str, options: &LoadOptions) -> Result<Option<Self>> {
         let config = match ModelFiles::find(model, options)? {
             ModelFiles::Folder(folder) => read_json(&folder.get("config.json")?)?,
             ModelFiles::Gguf(_) => serde_json::Value::Null,
         };
         if !config["model_type"].as_str().is_some_and(|kind| bert::TYPES.contains(&kind)) {
-            return TextModel::load(client, model, options).map(Self::Text);
+            return Ok(None);
         }
         let config: bert::Config = serde_path_to_error::deserialize(config)
             .map_err(|error| Error::unusable(format_args!("config.json of {model}"), error))?;
-        match config.is_reranker() {
-            true => Reranker::load(client, model, options).map(Self::Reranker),
-            false => Embedder::load(client, model, options).map(Self::Embedder),
-        }
+        Ok(Some(match config.is_reranker() {
+            true => Self::Reranker(Reranker::load(client, model, options)?),
+            false => Self::Embedder(Embedder::load(client, model, options)?),
+        }))
     }
 }

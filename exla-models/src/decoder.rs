@@ -1,6 +1,7 @@
 //! What an architecture must bring for the engine to run it.
 
-use exla::nn::{Causal, PageTables, PagedCache, attention};
+use exla::Platform;
+use exla::nn::{Causal, Linear, PageTables, PagedCache, attention};
 use exla::prelude::*;
 
 use crate::{Checkpoint, Result};
@@ -60,6 +61,18 @@ impl Cache {
         self.pages.map(|(pages, _)| pages)
     }
 
+    /// The rows of an embedding, in the type that the model should compute in: `bf16` beside pages
+    /// of that type, as on a GPU, and otherwise `f32`.
+    #[track_caller]
+    pub fn embed(&self, embedding: &Linear<Expr>, tokens: Expr) -> Expr {
+        match &self.pages {
+            Some((cache, _)) if cache.pages.element() == ElementType::Bf16 => {
+                embedding.rows(tokens).convert_to(ElementType::Bf16)
+            }
+            _ => embedding.rows(tokens),
+        }
+    }
+
     /// The attention of the next layer, from three of `[tokens, heads, width]` to `[tokens, heads * width]`.
     #[track_caller]
     pub fn attend(&mut self, queries_keys_values: [Expr; 3], causal: Causal) -> Expr {
@@ -70,6 +83,16 @@ impl Cache {
             None => among_themselves(queries_keys_values, self.positions, causal),
         };
         mixed.reshape([self.positions.dim(0), INFER])
+    }
+}
+
+/// What a model of these weights computes in. Only a GPU's tensor cores gain by `bf16`.
+pub(crate) fn row_type(client: &Client, weights: &[Tensor]) -> ElementType {
+    let is_exact = weights.iter().all(|tensor| tensor.spec().element() == ElementType::F32);
+    if client.platform() == Platform::Cuda && !is_exact {
+        ElementType::Bf16
+    } else {
+        ElementType::F32
     }
 }
 

@@ -11,6 +11,7 @@ use exla::nn::WeightFormat;
 pub struct LoadOptions {
     pub(crate) weights: Option<WeightFormat>,
     pub(crate) slots: usize,
+    pub(crate) devices: usize,
     pub(crate) cache_tokens: Option<usize>,
     pub(crate) step_tokens: usize,
     pub(crate) truncate: bool,
@@ -37,6 +38,7 @@ impl Default for LoadOptions {
         Self {
             weights: None,
             slots: 16,
+            devices: 1,
             cache_tokens: None,
             step_tokens: 256,
             truncate: false,
@@ -59,13 +61,19 @@ impl LoadOptions {
         Self { weights: Some(format), ..self }
     }
 
-    /// How many requests run at once. The others wait in order. The default is 16.
+    /// How many requests run at once on a device. The others wait in order. The default is 16.
     pub fn slots(self, slots: usize) -> Self {
         Self { slots, ..self }
     }
 
-    /// How many tokens the KV cache holds, for all requests together. By default that is what the
-    /// slots could need, up to 4 GiB, of which at most 1 GiB is taken only to keep old prefixes.
+    /// How many devices a language model runs on, each with the weights and a KV cache of its own. A
+    /// conversation goes to the one that has its earlier turns. The default is 1.
+    pub fn devices(self, devices: usize) -> Self {
+        Self { devices, ..self }
+    }
+
+    /// How many tokens a KV cache holds, for all requests together. By default that is what the slots
+    /// could need, up to what a GPU has free. The CPU gives 4 GiB, of which 1 GiB may keep old prefixes.
     pub fn cache_tokens(self, tokens: usize) -> Self {
         Self { cache_tokens: Some(tokens), ..self }
     }

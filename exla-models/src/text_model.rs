@@ -5,7 +5,7 @@ use std::sync::Arc;
 use exla::Client;
 use serde_json::{Map, Value};
 
-use crate::engine::Weights;
+use crate::engine::{Neighbours, Weights};
 use crate::files::ModelFiles;
 use crate::sampling::GenerationConfig;
 use crate::text::{TokenizerFiles, most_bytes};
@@ -102,7 +102,16 @@ impl HostModel {
 
     /// Puts it on the client's device.
     pub fn start(self, client: &Client) -> Result<TextModel> {
-        Ok(TextModel { engine: Engine::new(client, self.weights, &self.options)?, text: self.text })
+        self.start_beside(Neighbours::default(), client)
+    }
+
+    pub(crate) fn start_beside(self, neighbours: Neighbours, client: &Client) -> Result<TextModel> {
+        let engine = Engine::beside(neighbours, client, self.weights, &self.options)?;
+        Ok(TextModel { engine, text: self.text })
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.weights.bytes()
     }
 }
 

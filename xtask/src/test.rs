@@ -31,7 +31,7 @@ const REHEARSED: Pass = (
     &[
         ("runtime", "streams:: pools:: updates:: sharing:: hooks:: lazy:: replicas:: dumps::"),
         ("ops", "layers:: encoders:: decoders:: sampling:: weights:: windows:: graphs::"),
-        ("models", "families:: get_what_they_get_alone"),
+        ("models", "each_family_gives single_tokens_give"),
     ],
 );
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use exla::prelude::*;
 use tokenizers::{Encoding, PostProcessor, Token};
 
+use crate::decoder::row_type;
 use crate::error::{fail, require};
 use crate::families::bert::{Bert, Config, Packed};
 use crate::files::{Folder, ModelFiles};
@@ -41,8 +42,10 @@ impl Encoder {
         let longest = longest.or(of_tokenizer).unwrap_or(usize::MAX).min(config.longest());
         require!(longest >= 8, Model, "the model takes only {longest} tokens");
         let tokenizer = fetched.parse()?.inner;
-        let weights = client.upload(config.load(&mut checkpoint)?)?;
-        let encode = client.jit(|(texts, model): (_, Bert<Expr>)| model.encode(texts));
+        let weights = config.load(&mut checkpoint)?;
+        let rows = row_type(client, &weights.leaves());
+        let weights = client.upload(weights)?;
+        let encode = client.jit(move |(texts, model): (_, Bert<Expr>)| model.encode(texts, rows));
         Ok(Self { config, longest, truncates: options.truncate, tokenizer, weights, encode })
     }
 

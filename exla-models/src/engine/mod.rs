@@ -1,48 +1,55 @@
 //! Runs many requests on one model: a KV cache in pages, prompts mixed with decoding, and reuse of prefixes.
 //!
-//! The engine knows tokens and no text. One thread plans each step, runs [`step`], and queues the
+//! The engine knows tokens and no text. On each device, one thread plans each step, runs [`step`], and queues the
 //! tokens for their callers, who turn them into text while the next step runs.
 
 mod batch;
 mod block_pool;
+mod cache_size;
 #[cfg(test)]
 mod model_test;
+mod packet;
+mod replica;
 mod request;
+mod router;
 mod runner;
 mod scheduler;
 mod step;
 mod worker;
 
-use std::sync::{Arc, Mutex, mpsc};
-use std::thread::JoinHandle;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use exla::Client;
 use exla::nn::PAGE_TOKENS;
 
-use self::block_pool::BlockPool;
+pub(crate) use self::cache_size::Neighbours;
+pub use self::packet::Packet;
+use self::replica::Replica;
 use self::request::Request;
 pub use self::request::{Canceller, Finish, Logprobs, Token, Tokens, Usage};
+use self::router::Router;
 use self::runner::Runner;
 pub use self::runner::Weights;
-use self::scheduler::{Scheduler, Sequence};
+use self::scheduler::Sequence;
 pub use self::step::{StepInput, StepOutput, step};
-use self::worker::Worker;
 use crate::error::{fail, require};
 use crate::{Error, LoadOptions, Result, Sampling, Sizes};
 
 const MOST_SLOTS: usize = 1 << 16;
 
-/// A model on a device, which any number of threads and tasks may send requests to. Clones share it.
+/// A model on one device or on several, which any number of threads and tasks may send requests to. Clones share it.
 ///
 /// A request's tokens do not depend on what runs beside it, or on what was reused, beyond rounding.
 /// One that fails disturbs no other.
 #[derive(Clone, Debug)]
 pub struct Engine {
-    thread: Arc<Thread>,
+    replicas: Arc<[Replica]>,
+    router: Arc<Mutex<Router>>,
     sizes: Sizes,
     step_tokens: usize,
-    stats: Arc<Mutex<Stats>>,
+    /// Those of the smallest cache.
+    pages: usize,
 }
 
 /// What an engine is doing, and what it has done.
@@ -67,25 +74,20 @@ pub struct Stats {
     pub decoding_time: Duration,
 }
 
-/// Ends the engine's thread when the last user is gone, and waits for it.
-#[derive(Debug)]
-struct Thread {
-    arrivals: Option<mpsc::Sender<Vec<Sequence<Request>>>>,
-    handle: Option<JoinHandle<()>>,
-}
-
-impl Drop for Thread {
-    fn drop(&mut self) {
-        self.arrivals = None;
-        // Its panic has been printed, and has ended every request.
-        let _ = self.handle.take().map(JoinHandle::join);
-    }
-}
-
 impl Engine {
-    /// Puts the weights on the client's device. Each size of step is compiled when it is first needed.
+    /// Puts the weights on the client's device, and on as many after it as [`LoadOptions::devices`]
+    /// says. Each size of step is compiled when it is first needed.
     pub fn new(client: &Client, weights: Weights, options: &LoadOptions) -> Result<Self> {
-        let LoadOptions { slots, step_tokens, .. } = *options;
+        Self::beside(Neighbours::default(), client, weights, options)
+    }
+
+    pub(crate) fn beside(
+        neighbours: Neighbours,
+        client: &Client,
+        weights: Weights,
+        options: &LoadOptions,
+    ) -> Result<Self> {
+        let LoadOptions { slots, step_tokens, devices, .. } = *options;
         for (name, count) in [("slots", slots), ("tokens in a step", step_tokens)] {
             require!(
                 (1..=MOST_SLOTS).contains(&count),
@@ -93,24 +95,27 @@ impl Engine {
                 "there must be 1 to {MOST_SLOTS} {name}, not {count}"
             );
         }
-        let runner = Runner::new(client, weights, options)?;
-        let sizes = runner.sizes;
-        let stats = Arc::new(Mutex::new(Stats { pages: runner.page_count, ..Stats::default() }));
-        let scheduler = Scheduler::new(
-            BlockPool::new(runner.page_count, runner.kept_pages),
-            slots,
-            step_tokens,
+        let first = client.device().id();
+        let available = client.devices().len() - first;
+        require!(
+            (1..=available).contains(&devices),
+            Request,
+            "the model is to run on {devices} devices, but that must be from 1 to the {available} that there are"
         );
-        let (sender, arrivals) = mpsc::channel();
-        let worker = Worker { scheduler, runner, arrivals, stats: stats.clone() };
-        // A user's model is traced on this stack, so it is as large as a main thread's.
-        let builder = std::thread::Builder::new().name("exla-engine".into()).stack_size(8 << 20);
-        let handle = builder.spawn(|| worker.run()).map_err(exla::Error::from)?;
+        let mut replicas = Vec::new();
+        let mut cache_sizes = Vec::new();
+        for device in first..first + devices {
+            let runner = Runner::new(&client.on_device(device)?, &weights, neighbours, options)?;
+            cache_sizes.push(runner.cache_size);
+            replicas.push(Replica::start(runner, options)?);
+        }
+        let kept_pages = cache_sizes.iter().map(|size| size.kept_pages.min(size.pages));
         Ok(Self {
-            thread: Arc::new(Thread { arrivals: Some(sender), handle: Some(handle) }),
-            sizes,
+            replicas: replicas.into(),
+            router: Arc::new(Mutex::new(Router::new(kept_pages, slots))),
+            sizes: weights.sizes,
             step_tokens,
-            stats,
+            pages: cache_sizes.iter().map(|size| size.pages).min().expect("there is a device"),
         })
     }
 
@@ -127,10 +132,24 @@ impl Engine {
         &self,
         requests: impl IntoIterator<Item = (Vec<u32>, Sampling)>,
     ) -> Result<Vec<Tokens>> {
-        let mut sequences = Vec::new();
+        let requests = Vec::from_iter(requests);
+        requests.iter().try_for_each(|(prompt, sampling)| self.check(prompt, sampling))?;
+        self.start(requests, |prompt| {
+            let loads = Vec::from_iter(self.replicas.iter().map(Replica::load));
+            self.router.lock().expect("no holder of the lock panics").choose(prompt, &loads)
+        })
+    }
+
+    /// The requests have been checked. `choose` gives the number of the replica for a prompt.
+    fn start(
+        &self,
+        requests: Vec<(Vec<u32>, Sampling)>,
+        choose: impl Fn(&[u32]) -> usize,
+    ) -> Result<Vec<Tokens>> {
+        let mut sequences = Vec::from_iter(self.replicas.iter().map(|_| Vec::new()));
         let mut answers = Vec::new();
         for (prompt, sampling) in requests {
-            self.check(&prompt, &sampling)?;
+            let replica = choose(&prompt);
             let (events, receiver) = async_channel::unbounded();
             let scores_prompt = sampling.scores_prompt;
             let request = Request {
@@ -140,16 +159,19 @@ impl Engine {
                 max_tokens: sampling.max_tokens.unwrap_or(self.longest().0 - prompt.len()),
                 sampling,
                 events,
+                _ticket: self.replicas[replica].ticket.clone(),
             };
-            answers.push(Tokens::new(&request, receiver, self.thread.clone()));
+            answers.push(Tokens::new(&request, receiver, self.replicas.clone()));
             if request.max_tokens == 0 && !scores_prompt {
                 request.end(Ok(Finish::Length));
             } else {
-                sequences.push(Sequence::new(request, prompt, scores_prompt));
+                sequences[replica].push(Sequence::new(request, prompt, scores_prompt));
             }
         }
-        let arrivals = self.thread.arrivals.as_ref().expect("only the destructor takes it");
-        arrivals.send(sequences).map_err(|_| Error::Stopped)?;
+        for (replica, own) in self.replicas.iter().zip(sequences).filter(|(_, own)| !own.is_empty())
+        {
+            replica.send(own)?;
+        }
         Ok(answers)
     }
 
@@ -184,7 +206,13 @@ impl Engine {
         for power in 0..longest.checked_ilog2().map_or(0, |last| last + 1) {
             // Each prompt has a token of its own, so that none is found in the cache.
             let prompt = vec![power % self.sizes.vocabulary as u32; 1 << power];
-            self.submit(prompt, sampling.clone().max_tokens(1))?.try_for_each(|it| it.map(drop))?;
+            let sampling = sampling.clone().max_tokens(1);
+            self.check(&prompt, &sampling)?;
+            let mut answers = Vec::new();
+            for replica in 0..self.replicas.len() {
+                answers.extend(self.start(vec![(prompt.clone(), sampling.clone())], |_| replica)?);
+            }
+            answers.into_iter().flatten().try_for_each(|token| token.map(drop))?;
         }
         Ok(())
     }
@@ -194,19 +222,33 @@ impl Engine {
         self.sizes
     }
 
-    /// Whether a panic has ended its thread, so that every request fails.
+    /// Whether a panic has ended the thread of a device, so that its requests fail.
     pub fn has_stopped(&self) -> bool {
-        self.thread.handle.as_ref().is_none_or(JoinHandle::is_finished)
+        self.replicas.iter().any(Replica::has_stopped)
     }
 
-    /// The counts as of the last step.
+    /// The counts as of the last step, for all devices together.
     pub fn stats(&self) -> Stats {
-        *self.stats.lock().expect("no holder of the lock panics")
+        self.replicas.iter().map(Replica::stats).fold(Stats::default(), |sum, own| Stats {
+            running: sum.running + own.running,
+            waiting: sum.waiting + own.waiting,
+            pages: sum.pages + own.pages,
+            pages_in_use: sum.pages_in_use + own.pages_in_use,
+            steps: sum.steps + own.steps,
+            prompt_tokens: sum.prompt_tokens + own.prompt_tokens,
+            decoded_tokens: sum.decoded_tokens + own.decoded_tokens,
+            decoding_time: sum.decoding_time + own.decoding_time,
+        })
+    }
+
+    /// The same for each device.
+    pub fn device_stats(&self) -> Vec<Stats> {
+        self.replicas.iter().map(Replica::stats).collect()
     }
 
     /// The most tokens in a sequence, and what sets that limit.
     pub(crate) fn longest(&self) -> (usize, &'static str) {
-        match self.stats().pages * PAGE_TOKENS {
+        match self.pages * PAGE_TOKENS {
             cache if cache < self.sizes.context => (cache, "the KV cache's size"),
             _ => (self.sizes.context, "the model's context"),
         }

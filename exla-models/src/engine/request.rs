@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_channel::{Receiver, RecvError, Sender, WeakSender};
 
-use super::Thread;
+use super::replica::Replica;
 use crate::{Constraint, Error, Result, Sampling};
 
 /// One token of an answer, or of a prompt that is scored.
@@ -67,6 +67,8 @@ pub(super) struct Request {
     pub max_tokens: usize,
     /// The answer's length bounds this queue, so a slow reader holds up nobody.
     pub events: Sender<Event>,
+    /// Counts it into its device's load.
+    pub _ticket: Arc<()>,
 }
 
 impl Request {
@@ -127,7 +129,7 @@ pub struct Tokens {
     usage: Usage,
     finish: Option<Finish>,
     has_ended: bool,
-    _engine: Arc<Thread>,
+    _engine: Arc<[Replica]>,
 }
 
 /// Ends an answer from another thread, after the tokens that it already has.
@@ -144,7 +146,7 @@ impl Canceller {
 }
 
 impl Tokens {
-    pub(super) fn new(request: &Request, events: Receiver<Event>, engine: Arc<Thread>) -> Self {
+    pub(super) fn new(request: &Request, events: Receiver<Event>, engine: Arc<[Replica]>) -> Self {
         Self {
             events,
             canceller: Canceller(request.events.downgrade()),

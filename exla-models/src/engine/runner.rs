@@ -1,6 +1,7 @@
 //! A model on its device, with its KV cache.
 
 use std::fmt;
+use std::sync::Arc;
 
 use exla::Platform;
 use exla::container::Flat;
@@ -8,25 +9,24 @@ use exla::nn::{PAGE_TOKENS, PagedCache};
 use exla::prelude::*;
 
 use super::batch::Batch;
-use super::step::{StepInput, StepOutput, step};
+use super::cache_size::{CacheSize, Neighbours, Room};
+use super::packet::Packet;
+use super::step::{StepOutput, step};
+use crate::decoder::row_type;
 use crate::error::require;
 use crate::{Checkpoint, Decoder, LoadOptions, Result, Sizes};
 
-/// The default limit of the KV cache, where pages take no memory until they are used.
-const MOST_CACHE_BYTES: usize = 4 << 30;
-/// How much of it is used only to keep old prefixes. It is also the limit where all takes memory.
-const KEPT_CACHE_BYTES: usize = 1 << 30;
 /// Without a kernel, attention reads all of a table, so tables are padded to a power of two from this.
 const NARROWEST_TABLE: usize = 16;
 
-type Arguments = (StepInput<Expr>, PagedCache<Expr>, Vec<Expr>);
+type Arguments = (Packet<Expr>, PagedCache<Expr>, Vec<Expr>);
 type Results = (StepOutput<Expr>, PagedCache<Expr>);
 
 /// A model of any architecture, on the host.
 pub struct Weights {
     tensors: Vec<Tensor>,
-    sizes: Sizes,
-    step: Box<dyn Fn(Arguments) -> Results + Send + Sync>,
+    pub(super) sizes: Sizes,
+    step: Arc<dyn Fn(Arguments) -> Results + Send + Sync>,
 }
 
 impl Weights {
@@ -37,15 +37,20 @@ impl Weights {
             let model: D = Flat::new(leaves, structure.clone())
                 .rebuild()
                 .expect("a model fits its own structure");
-            step(&model, input, pages)
+            step(&model, input.open(), pages)
         };
-        Self { tensors: leaves.into_vec(), sizes, step: Box::new(step) }
+        Self { tensors: leaves.into_vec(), sizes, step: Arc::new(step) }
     }
 
     /// Reads them with [`Decoder::load`].
     pub fn load<D: Decoder>(checkpoint: &mut Checkpoint) -> Result<Self> {
         let (weights, sizes) = D::load(checkpoint)?;
         Ok(Self::new::<D>(weights, sizes))
+    }
+
+    /// What they take on a device.
+    pub fn bytes(&self) -> usize {
+        self.tensors.iter().map(|tensor| tensor.bytes().len()).sum()
     }
 }
 
@@ -56,21 +61,21 @@ impl fmt::Debug for Weights {
 }
 
 pub(super) struct Runner {
-    pub sizes: Sizes,
-    pub page_count: usize,
-    pub kept_pages: usize,
+    pub cache_size: CacheSize,
+    sizes: Sizes,
     client: Client,
     weights: Vec<Buffer>,
     step: Jit<'static, Arguments, Results>,
     element: ElementType,
-    /// Nothing before the first step, and after one that failed.
+    /// Nothing after a step that failed, and on the CPU before the first.
     cache: Option<PagedCache<Buffer>>,
 }
 
 impl Runner {
     pub fn new(
         client: &Client,
-        Weights { tensors, sizes, step }: Weights,
+        &Weights { ref tensors, sizes, ref step }: &Weights,
+        neighbours: Neighbours,
         options: &LoadOptions,
     ) -> Result<Self> {
         let Sizes { layers, key_heads, head_width, context, vocabulary } = sizes;
@@ -82,39 +87,47 @@ impl Runner {
         );
         // Smaller weights have already given up more than 16 bits would keep.
         let is_exact = tensors.iter().all(|tensor| tensor.spec().element() == ElementType::F32);
-        let element = if is_exact { ElementType::F32 } else { ElementType::F16 };
+        let element = match row_type(client, tensors) {
+            ElementType::F32 if !is_exact => ElementType::F16,
+            of_rows => of_rows,
+        };
+        let page = Typespec::new(element, [layers, key_heads, 2, PAGE_TOKENS, head_width]);
 
-        let page_bytes =
-            Typespec::new(element, [layers, key_heads, 2, PAGE_TOKENS, head_width]).byte_size();
-        let fitting = |bytes: usize| (bytes / page_bytes).max(1);
-        let most_bytes = if has_kernels(client) { MOST_CACHE_BYTES } else { KEPT_CACHE_BYTES };
-        let could_be_needed = context.div_ceil(PAGE_TOKENS).saturating_mul(options.slots);
-        let given = options.cache_tokens.map(|tokens| tokens.div_ceil(PAGE_TOKENS));
-        let page_count = given.unwrap_or(could_be_needed.min(fitting(most_bytes)));
-        require!(
-            (1..1 << 27).contains(&page_count),
-            Request,
-            "the KV cache must hold from 1 to 2^31 tokens"
-        );
-        Ok(Self {
+        let weights = client.upload(tensors)?;
+        let room = match (client.uses_kernels(), client.device().free_memory()) {
+            (true, Some(bytes)) => {
+                let largest_tensor = tensors.iter().map(|it| it.bytes().len()).max().unwrap_or(0);
+                Room::Free { bytes, largest_tensor, neighbours }
+            }
+            (true, None) if client.platform() == Platform::Cpu => Room::OnDemand,
+            _ => Room::Unknown,
+        };
+        let step = step.clone();
+        let mut runner = Self {
+            cache_size: CacheSize::new(sizes, page.byte_size(), room, options)?,
             sizes,
-            page_count,
-            kept_pages: given.unwrap_or(fitting(KEPT_CACHE_BYTES)),
             client: client.clone(),
-            weights: client.upload(tensors)?,
-            step: client.jit(step),
+            weights,
+            step: client.jit(move |arguments| step(arguments)),
             element,
             cache: None,
-        })
+        };
+        // So the next model sees what is left, and a cache that is too large fails here.
+        if client.platform() != Platform::Cpu {
+            runner.cache = Some(runner.empty_cache()?);
+        }
+        Ok(runner)
     }
 
     pub fn run(&mut self, batch: &Batch<'_>) -> Result<StepOutput<Tensor>> {
-        let widest = self.sizes.context.div_ceil(PAGE_TOKENS).min(self.page_count);
-        let table_width = match has_kernels(&self.client) {
-            true => widest,
-            false => batch.most_pages().max(NARROWEST_TABLE).next_power_of_two().min(widest),
-        };
+        let widest = self.sizes.context.div_ceil(PAGE_TOKENS).min(self.cache_size.pages);
+        let table_width =
+            match self.client.uses_kernels() && self.client.platform() != Platform::Other {
+                true => widest,
+                false => batch.most_pages().max(NARROWEST_TABLE).next_power_of_two().min(widest),
+            };
         let input = batch.input(table_width, self.sizes.vocabulary)?;
+        let input = Packet::new(&input, self.client.platform())?;
         let cache = self.cache.take().map_or_else(|| self.empty_cache(), Ok)?;
         let (output, cache) = self.step.call((input, Donate(cache), &self.weights))?;
         let output = output.to_host()?;
@@ -134,11 +147,8 @@ impl Runner {
 
     fn empty_cache(&self) -> exla::Result<PagedCache<Buffer>> {
         let Sizes { layers, key_heads, head_width, .. } = self.sizes;
-        let (element, dims) = (self.element, [self.page_count, layers, key_heads, head_width]);
+        let (element, dims) =
+            (self.element, [self.cache_size.pages, layers, key_heads, head_width]);
         self.client.jit(move |()| PagedCache::empty(element, dims)).call(())
     }
-}
-
-fn has_kernels(client: &Client) -> bool {
-    client.platform() == Platform::Cpu && client.uses_kernels()
 }

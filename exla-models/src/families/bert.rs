@@ -72,14 +72,15 @@ pub(crate) struct Config {
 }
 
 impl Bert<Expr> {
-    /// A row for each token: its hidden state or, in a reranker, the logit.
-    pub fn encode(&self, texts: Packed<Expr>) -> Expr {
+    /// A row for each token: its hidden state or, in a reranker, the logit. It is `f32`, whatever
+    /// the type of the `rows` on the way.
+    pub fn encode(&self, texts: Packed<Expr>, rows: ElementType) -> Expr {
         let count = texts.tokens.dim(0);
         let mut x = self.words.rows(texts.tokens);
         if let Some(types) = &self.types {
             x += types.rows(texts.types);
         }
-        x = self.norm.apply(x + self.places.rows(texts.places), self.epsilon);
+        x = self.norm.apply(x + self.places.rows(texts.places), self.epsilon).convert_to(rows);
         for layer in &self.layers {
             let projected = x.linear_each([&layer.query, &layer.key, &layer.value]);
             let heads = projected.map(|all| all.reshape([count, self.heads, INFER]));
@@ -90,8 +91,8 @@ impl Bert<Expr> {
             x = layer.mlp_norm.apply(inner.linear_plus(&layer.down, x), self.epsilon);
         }
         match &self.classifier {
-            Some([first, second]) => x.linear(first).tanh().linear(second),
-            None => x,
+            Some([first, second]) => x.linear(first).tanh().linear_to_f32(second),
+            None => x.convert::<f32>(),
         }
     }
 }

@@ -36,7 +36,7 @@ pub struct Layer<T> {
 impl Decoder for Gemma<Expr> {
     fn hidden(&self, tokens: Expr, positions: Expr, cache: &mut Cache) -> Expr {
         let epsilon = self.epsilon;
-        let mut x = self.embedding.rows(tokens);
+        let mut x = cache.embed(&self.embedding, tokens);
         x *= (x.dim(1) as f64).sqrt();
         // Layers with a window have a rotation of their own.
         let mut rotations = [None; 2];
@@ -56,7 +56,7 @@ impl Decoder for Gemma<Expr> {
 
     fn logits(&self, hidden: Expr) -> Expr {
         let head = self.head.as_ref().unwrap_or(&self.embedding);
-        let logits = self.norm.apply(hidden, self.epsilon).linear(head);
+        let logits = self.norm.apply(hidden, self.epsilon).linear_to_f32(head);
         self.logit_cap.map_or(logits, |cap| (logits / cap).tanh() * cap)
     }
 

@@ -48,7 +48,7 @@ struct Config {
 
 impl Decoder for Gpt2<Expr> {
     fn hidden(&self, tokens: Expr, positions: Expr, cache: &mut Cache) -> Expr {
-        let mut x = self.wte.rows(tokens) + self.wpe.rows(positions);
+        let mut x = cache.embed(&self.wte, tokens) + cache.embed(&self.wpe, positions);
         for block in &self.h {
             let projected = block.ln_1.apply(x, self.epsilon).linear(&block.c_attn);
             let heads = projected.reshape([tokens.dim(0), 3 * self.heads, INFER]).split(1);
@@ -60,7 +60,8 @@ impl Decoder for Gpt2<Expr> {
     }
 
     fn logits(&self, hidden: Expr) -> Expr {
-        self.ln_f.apply(hidden, self.epsilon).linear(self.lm_head.as_ref().unwrap_or(&self.wte))
+        let head = self.lm_head.as_ref().unwrap_or(&self.wte);
+        self.ln_f.apply(hidden, self.epsilon).linear_to_f32(head)
     }
 
     fn load(file: &mut Checkpoint) -> Result<(Gpt2<Tensor>, Sizes)> {

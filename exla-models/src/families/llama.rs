@@ -48,7 +48,7 @@ pub struct Mlp<T> {
 
 impl Decoder for Llama<Expr> {
     fn hidden(&self, tokens: Expr, positions: Expr, cache: &mut Cache) -> Expr {
-        let mut x = self.embedding.rows(tokens);
+        let mut x = cache.embed(&self.embedding, tokens);
         let mut rotation = None;
         for Layer { attention_norm, attention, mlp_norm, mlp } in &self.layers {
             let rotation = *rotation.get_or_insert_with(|| attention.settings.rotary.at(positions));
@@ -63,7 +63,8 @@ impl Decoder for Llama<Expr> {
     }
 
     fn logits(&self, hidden: Expr) -> Expr {
-        self.norm.apply(hidden, self.epsilon).linear(self.head.as_ref().unwrap_or(&self.embedding))
+        let head = self.head.as_ref().unwrap_or(&self.embedding);
+        self.norm.apply(hidden, self.epsilon).linear_to_f32(head)
     }
 
     fn load(file: &mut Checkpoint) -> Result<(Llama<Tensor>, Sizes)> {

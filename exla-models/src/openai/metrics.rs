@@ -15,6 +15,7 @@ pub(super) struct Metrics {
     first_token: HistogramVec,
     sequences: IntGaugeVec,
     pages: IntGaugeVec,
+    on_devices: IntGaugeVec,
 }
 
 /// Those that one language model's requests add to.
@@ -38,17 +39,20 @@ impl Metrics {
                 .buckets(prometheus::exponential_buckets(0.005, 2.0, 16)?);
         let sequences = Opts::new("exla_answers", "Answers that run, or wait for a slot or pages.");
         let pages = Opts::new("exla_pages", "Pages of the KV cache.");
+        let on_devices = Opts::new("exla_device_answers", "Answers that run or wait on a device.");
         let metrics = Self {
             registry: Registry::new(),
             tokens: IntCounterVec::new(tokens, &["model", "kind"])?,
             first_token: HistogramVec::new(first_token, &["model"])?,
             sequences: IntGaugeVec::new(sequences, &["model", "state"])?,
             pages: IntGaugeVec::new(pages, &["model", "state"])?,
+            on_devices: IntGaugeVec::new(on_devices, &["model", "device"])?,
         };
         metrics.registry.register(Box::new(metrics.tokens.clone()))?;
         metrics.registry.register(Box::new(metrics.first_token.clone()))?;
         metrics.registry.register(Box::new(metrics.sequences.clone()))?;
         metrics.registry.register(Box::new(metrics.pages.clone()))?;
+        metrics.registry.register(Box::new(metrics.on_devices.clone()))?;
         Ok(metrics)
     }
 
@@ -72,6 +76,10 @@ impl Metrics {
                 (&self.pages, "free", stats.pages - stats.pages_in_use),
             ] {
                 gauge.with_label_values(&[id, state]).set(count as i64);
+            }
+            for (device, stats) in text.model.engine().device_stats().iter().enumerate() {
+                let gauge = self.on_devices.with_label_values(&[id, &device.to_string()]);
+                gauge.set((stats.running + stats.waiting) as i64);
             }
         }
         TextEncoder.encode_to_string(&self.registry.gather()).expect("no family is empty")

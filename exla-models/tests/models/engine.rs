@@ -202,3 +202,33 @@ fn an_answer_can_be_cancelled_awaited_and_kept_past_its_engine() {
         Ok(())
     });
 }
+
+#[test]
+fn conversations_spread_over_devices_and_return_to_their_own() {
+    with_client(|client| {
+        let too_many = engine(client, LoadOptions::new().devices(client.devices().len() + 1));
+        assert!(too_many.unwrap_err().to_string().contains("devices, but that must be from 1 to"));
+        if client.devices().len() < 2 {
+            eprintln!("skipped two engines: there is one device");
+            return Ok(());
+        }
+        let single = engine(client, LoadOptions::new())?;
+        let spread = engine(client, LoadOptions::new().devices(2))?;
+        let sampling = Sampling::new().max_tokens(4);
+        let mut histories = [1, 2, 3, 4].map(|token| vec![token; 32]);
+        let first_turns = spread.submit_all(histories.clone().map(|it| (it, sampling.clone())))?;
+        for (history, answer) in histories.iter_mut().zip(first_turns) {
+            history.extend(ids(answer)?);
+        }
+        // In this order, taking turns would send each to the wrong device.
+        for number in [1, 0, 3, 2] {
+            let mut answer = spread.submit(histories[number].clone(), sampling.clone())?;
+            let found = Vec::from_iter(answer.by_ref().map(|token| token.unwrap().id));
+            assert_eq!(found, ids(single.submit(histories[number].clone(), sampling.clone())?)?);
+            assert_eq!(answer.usage().cached_tokens, 32);
+        }
+        let read = Vec::from_iter(spread.device_stats().iter().map(|stats| stats.prompt_tokens));
+        assert_eq!(read, [2 * 36; 2]);
+        Ok(())
+    });
+}

@@ -7,6 +7,7 @@ mod reference;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
+use exla::kernel::CudaEmulator;
 use exla::{BoxError, Client, Plugin};
 use exla_models::engine::{Token, Tokens};
 use serde_json::{Value, json};
@@ -14,7 +15,7 @@ use serde_json::{Value, json};
 type Outcome<T = ()> = Result<T, BoxError>;
 
 /// Runs `body` on the plugin that `EXLA_PLUGIN` names, under a watchdog. In a rehearsal, the CPU has
-/// a GPU's programs.
+/// a GPU's programs and kernels.
 fn with_client(body: impl FnOnce(&Client) -> Outcome) {
     let (_alive, watch) = mpsc::channel::<()>();
     let test = std::thread::current();
@@ -26,7 +27,8 @@ fn with_client(body: impl FnOnce(&Client) -> Outcome) {
     });
     let mut builder = Client::builder(Plugin::from_env().unwrap());
     if std::env::var("EXLA_TEST_PASS").as_deref() == Ok("rehearsal") {
-        builder = exla_core::internal::pretending_cuda(builder);
+        let folder = concat!(env!("CARGO_TARGET_TMPDIR"), "/emulated");
+        builder = builder.rehearse_cuda(CudaEmulator::new(folder).strict(false));
     }
     body(&builder.build().unwrap()).unwrap_or_else(|error| panic!("{error}"));
 }
@@ -40,7 +42,7 @@ fn small_config(model_type: &str) -> Value {
         "num_hidden_layers": 2,
         "num_attention_heads": 4,
         "num_key_value_heads": 2,
-        "head_dim": 8,
+        "head_dim": 16,
         "max_position_embeddings": 128,
     })
 }

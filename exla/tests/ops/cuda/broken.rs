@@ -28,6 +28,9 @@ const BREAKS: [(&str, Test, &str); 6] = [
 #[test]
 fn a_broken_kernel_fails_its_test() -> Outcome {
     let _watchdog = watchdog(patience());
+    if Both::if_there_is_a_cpu_plugin()?.is_none() {
+        return Ok(());
+    }
     let folder = tempfile::tempdir()?;
     for (number, (change, test, failure)) in BREAKS.into_iter().enumerate() {
         let script = format!(

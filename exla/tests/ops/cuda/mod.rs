@@ -33,11 +33,8 @@ const ROUNDED: Tolerance = Tolerance { of_itself: 1.0 / 128.0, ..REORDERED };
 
 fn on_gpus(body: impl Fn(&Both) -> Outcome) {
     let _watchdog = watchdog(patience());
-    match Plugin::cpu() {
-        Ok(_) => {
-            body(&Both::emulated(emulator()).unwrap()).unwrap_or_else(|error| panic!("{error}"))
-        }
-        Err(error) => skipped("a rehearsal", error),
+    if let Some(both) = Both::if_there_is_a_cpu_plugin().unwrap() {
+        body(&both).unwrap_or_else(|error| panic!("{error}"));
     }
     match Plugin::cuda() {
         Ok(plugin) => {
@@ -55,6 +52,17 @@ impl Both {
             with_kernels: builder.clone().build()?,
             without: builder.kernels(false).build()?,
         })
+    }
+
+    /// A machine with a GPU may have no other.
+    fn if_there_is_a_cpu_plugin() -> Outcome<Option<Self>> {
+        match Plugin::cpu() {
+            Err(error) if Plugin::cuda().is_ok() => {
+                skipped("a rehearsal", error);
+                Ok(None)
+            }
+            _ => Self::emulated(emulator()).map(Some),
+        }
     }
 
     fn emulated(emulator: CudaEmulator) -> Outcome<Self> {

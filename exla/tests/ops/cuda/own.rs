@@ -4,7 +4,7 @@ use exla::kernel::{CudaCall, CudaLaunch, Kernel, KernelSignature};
 use exla::prelude::*;
 
 use super::{Both, EXACT, on_gpus};
-use crate::common::{Outcome, assert_error, emulator};
+use crate::common::{Outcome, assert_error};
 
 /// The first launch adds the amounts up, and the second adds that sum to each number.
 const SOURCE: &str = "
@@ -54,7 +54,7 @@ fn launches_run_in_order_and_share_their_scratch_memory() {
 
 #[test]
 fn mistakes_are_errors_that_name_the_kernel() -> Outcome {
-    let both = Both::emulated(emulator())?;
+    let Some(both) = Both::if_there_is_a_cpu_plugin()? else { return Ok(()) };
     let causes = ["writes to an operand", "the order", "never come", "absent", "[2000, 1, 1]"];
     for (variant, cause) in (1..).zip(causes) {
         assert_error(add_sum(&both, "test.add_sum", 32, variant), &["\"test.add_sum\"", cause]);
