@@ -10,6 +10,8 @@ use crate::args::{Backend, Counts};
 
 /// The devices that a CPU plugin shows unless it is asked for more.
 const CPU_DEVICES: usize = 4;
+/// The most of a GPU's memory that a command grows to. The rest is for CUDA's own libraries and graphs.
+const GPU_SHARE: f32 = 0.9;
 
 /// A client for this program, whatever `--threads` is.
 pub fn client_for(backend: &Backend, source: &ProgramFile<'_>) -> Result<Client> {
@@ -24,7 +26,8 @@ pub fn client_for(backend: &Backend, source: &ProgramFile<'_>) -> Result<Client>
 pub fn client_with_devices(backend: &Backend, devices: usize) -> Result<Client> {
     let name = backend.plugin.as_deref().filter(|name| !name.is_empty());
     let plugin = Plugin::named(name.unwrap_or("cpu".as_ref()))?;
-    let mut builder = Client::builder(plugin).disk_cache(DiskCache::from_env()?);
+    let mut builder =
+        Client::builder(plugin).disk_cache(DiskCache::from_env()?).memory_fraction(GPU_SHARE);
     let mut usual_devices = CPU_DEVICES;
     if let Some(threads) = backend.threads {
         builder = builder.threads(threads.get());

@@ -5,6 +5,7 @@ import math
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +16,7 @@ import pydantic
 import pytest
 import torch
 import transformers
-from servers import KEY, running
+from servers import KEY, running, wait_until
 
 HELLO = [{"role": "user", "content": "Hello"}]
 SCHEMA = {
@@ -75,6 +76,26 @@ def test_a_chat_is_that_of_transformers_whole_and_streamed(chat, reference):
     assert [chunk.choices[0].finish_reason for chunk in chunks[-2:]] == [None, "length"]
     assert (last.choices, last.usage.total_tokens) == ([], whole.usage.total_tokens)
     assert last.usage.prompt_tokens_details.cached_tokens == (prompt.shape[1] - 1) // 16 * 16 > 0
+
+
+def test_each_conversation_returns_to_the_device_that_has_it(tiny):
+    with running("exla serve --model qwen --devices 2", tiny) as server:
+        settings = {"model": "qwen", "max_tokens": 2, "temperature": 0}
+        chat = partial(server.client().chat.completions.create, **settings)
+        histories = [[{"role": "user", "content": f"{word} " * 40}] for word in "abcd"]
+        first_turns = [chat(messages=history).usage for history in histories]
+        for number in [1, 0, 3, 2]:
+            later = [{"role": "assistant", "content": "So."}, {"role": "user", "content": "Why?"}]
+            usage = chat(messages=histories[number] + later).usage
+            whole_pages = first_turns[number].prompt_tokens // 16 * 16
+            assert usage.prompt_tokens_details.cached_tokens >= whole_pages > 0
+
+        long = {"model": "qwen", "max_tokens": 4000, "ignore_eos": True, "stream": True}
+        answers = [server.send("/v1/completions", long | {"prompt": word}) for word in "ab"]
+        busy = partial(server.metric, "exla_device_answers")
+        wait_until(lambda: [busy(device=0), busy(device=1)] == [1, 1])
+        for answer in answers:
+            answer.close()
 
 
 def test_each_setting_changes_the_answer(chat, server, reference):

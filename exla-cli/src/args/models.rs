@@ -75,10 +75,10 @@ pub struct ServedModels {
     /// f32, bf16, int8 or int4, for all of them [default: as they are stored]
     #[arg(long, value_name = "FORMAT", requires = "ids")]
     pub weights: Option<WeightFormat>,
-    /// How many answers a language model makes at once
+    /// How many answers a language model makes at once, on each device
     #[arg(long, default_value = "16", value_name = "N", requires = "ids")]
     pub slots: NonZeroUsize,
-    /// How many tokens each KV cache holds [default: as many as could be needed, up to 4 GiB]
+    /// How many tokens each KV cache holds [default: as many as could be needed, up to 4 GiB, or what a GPU has free]
     #[arg(long, value_name = "N", requires = "ids")]
     pub cache_tokens: Option<usize>,
     /// Cut a text that is longer than an encoder takes, instead of refusing it
@@ -98,7 +98,7 @@ pub struct DecoderOptions {
     /// f32, bf16, int8 or int4 [default: as they are stored]
     #[arg(long, value_name = "FORMAT")]
     pub weights: Option<WeightFormat>,
-    /// How many tokens the KV cache holds [default: as many as could be needed, up to 4 GiB]
+    /// How many tokens the KV cache holds [default: as many as could be needed, up to 4 GiB, or what a GPU has free]
     #[arg(long, value_name = "N")]
     pub cache_tokens: Option<usize>,
     /// 0 takes the likeliest token; higher values sample more freely [default: the model's own in a

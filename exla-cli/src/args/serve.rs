@@ -27,9 +27,9 @@ pub struct Serve {
     /// Pad this axis of the inputs with zeros, up to a bucket's size
     #[arg(long, value_name = "AXIS", conflicts_with = "stream", requires = "programs")]
     pub pad: Option<usize>,
-    /// Run batches on this many devices [default: 1]
-    #[arg(long, value_name = "N", conflicts_with = "stream", requires = "programs")]
-    pub devices: Option<NonZeroUsize>,
+    /// Run batches, and each language model, on this many devices [default: 1]
+    #[arg(long, value_name = "N", conflicts_with = "stream")]
+    devices: Option<NonZeroUsize>,
     /// Serve a step: each sequence is a stream, and each request one step of it
     #[arg(long, requires = "programs")]
     pub stream: bool,
@@ -52,7 +52,7 @@ pub struct Serve {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Limits")]
 pub struct Limits {
-    /// Requests that may wait or run at once [default: 256 for each --model; for a program 1024, or four full batches for each device]
+    /// Requests that may wait or run at once [default: 256 for each --model and device; for a program 1024, or four full batches for each device]
     #[arg(long, value_name = "N")]
     pub max_queue: Option<NonZeroUsize>,
     /// Sequences that may be open at once [default: 1024, or as many as fit in 4 GiB and a quarter of the memory]
@@ -73,6 +73,12 @@ pub struct Limits {
     /// How long requests are still taken after SIGTERM has failed readiness [default: 0]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub grace: Option<Duration>,
+}
+
+impl Serve {
+    pub fn device_count(&self) -> usize {
+        self.devices.map_or(1, NonZeroUsize::get)
+    }
 }
 
 /// A file's last line break is no part of a key.

@@ -27,24 +27,23 @@ pub fn routes(endpoint: &Endpoint, options: &Serve) -> Result<Option<OpenAi>> {
     if ids.is_empty() {
         return Ok(None);
     }
-    let routes = OpenAi::new(options.limits.max_queue.map_or(QUEUE, NonZeroUsize::get));
+    let usual_queue = QUEUE.saturating_mul(options.device_count());
+    let routes = OpenAi::new(options.limits.max_queue.map_or(usual_queue, NonZeroUsize::get));
     endpoint.extend(routes.clone());
     Ok(Some(routes))
 }
 
 /// None is added before all are ready, since the first makes the server ready.
 pub fn add(routes: &OpenAi, client: &Client, options: &Serve) -> Result<()> {
+    let devices = options.device_count();
     let options = &options.models;
     let load_options = load::options(options.weights).truncate(options.truncate);
-    let load_options = load_options.slots(options.slots.get());
+    let load_options = load_options.slots(options.slots.get()).devices(devices);
     let load_options =
         options.cache_tokens.into_iter().fold(load_options, LoadOptions::cache_tokens);
-    let mut models = Vec::new();
-    for id in &options.ids {
-        models.push(
-            AnyModel::load(client, id, &load_options).with_context(|| format!("--model {id}"))?,
-        );
-    }
+    let ids = Vec::from_iter(options.ids.iter().map(String::as_str));
+    let models = AnyModel::load_all(client, &ids, &load_options)
+        .map_err(|(id, error)| anyhow::Error::from(error).context(format!("--model {id}")))?;
     for (id, model) in options.ids.iter().zip(&models) {
         if let AnyModel::Text(text) = model {
             text.warm_up().with_context(|| format!("--model {id}"))?;

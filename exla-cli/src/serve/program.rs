@@ -1,7 +1,5 @@
 //! Reads and compiles the program that is to be served, and adds it to the endpoint.
 
-use std::num::NonZeroUsize;
-
 use anyhow::{Context, Result, ensure};
 use exla::http::{Endpoint, memory_limit};
 use exla::{Client, Hooks, PoolOptions, Serving, ServingOptions};
@@ -17,7 +15,7 @@ const STATE_BYTES: usize = 4 << 30;
 /// Gives the client, so that other models take turns with the program on its device. There may be no program.
 pub fn add(endpoint: &Endpoint, backend: &Backend, options: &Serve) -> Result<Client> {
     if options.programs.is_empty() {
-        return load::client_with_devices(backend, 1);
+        return load::client_with_devices(backend, options.device_count());
     }
     crate::crash::blame(&options.programs);
     let sources = options.programs.iter().map(|path| ProgramFile::read(path));
@@ -26,7 +24,7 @@ pub fn add(endpoint: &Endpoint, backend: &Backend, options: &Serve) -> Result<Cl
         let client = load::client_for(backend, &sources[0])?;
         return add_step(endpoint, &client, &sources[0], options).map(|()| client);
     }
-    let client = load::client_with_devices(backend, options.devices.map_or(1, NonZeroUsize::get))?;
+    let client = load::client_with_devices(backend, options.device_count())?;
     add_buckets(endpoint, &client, &sources, options).map(|()| client)
 }
 
@@ -36,7 +34,7 @@ fn add_buckets(
     sources: &[ProgramFile<'_>],
     options: &Serve,
 ) -> Result<()> {
-    let devices = options.devices.map_or(1, NonZeroUsize::get);
+    let devices = options.device_count();
     let clients = (0..devices).map(|id| client.on_device(id));
     let clients = clients.collect::<exla::Result<Vec<_>>>().context("--devices")?;
 
