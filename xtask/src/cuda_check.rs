@@ -12,7 +12,7 @@ use crate::workspace::{self, FEATURES, QUIET_PLUGINS};
 const PLUGIN: &str = "jax_plugins/xla_cuda13/xla_cuda_plugin.so";
 
 /// Each wheel, with its SHA-256 and the files that are needed of it.
-const WHEELS: [(&str, &str, &[&str]); 3] = [
+const WHEELS: [(&str, &str, &[&str]); 4] = [
     (
         "jax-cuda13-pjrt==0.11.2",
         "e5ff589d43064913bb74027682d89639c7ea48f9f81c2bae6fc75117e913f93e",
@@ -22,6 +22,11 @@ const WHEELS: [(&str, &str, &[&str]); 3] = [
         "nvidia-cuda-nvcc==13.0.88",
         "56fe502eb77625a12f25172caa3cdddb4e4c8ba2c8c17dba44b164761b380f03",
         &["nvidia/cu13/bin/ptxas", "nvidia/cu13/bin/nvlink"],
+    ),
+    (
+        "nvidia-cuda-nvrtc==13.0.88",
+        "ad9b6d2ead2435f11cbb6868809d2adeeee302e9bb94bcf0539c7a40d80e8575",
+        &["nvidia/cu13/lib/libnvrtc.so.13", "nvidia/cu13/lib/libnvrtc-builtins.so.13.0"],
     ),
     (
         "nvidia-nvvm==13.0.88",

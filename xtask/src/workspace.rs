@@ -65,6 +65,7 @@ pub fn download_wheel(requirement: &str, sha256: &str) -> Result<(TempDir, PathB
         "--only-binary=:all:",
         "--platform=manylinux_2_27_x86_64",
         "--platform=manylinux2014_x86_64",
+        "--platform=manylinux2010_x86_64",
         "--python-version=3.11",
     ];
     download(requirement, sha256, &options)

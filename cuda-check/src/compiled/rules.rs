@@ -47,20 +47,40 @@ impl Compiled {
     }
 
     pub fn check_exact_products(&self) -> Result<()> {
-        for instruction in self.hlo.instructions() {
-            let is_product = matches!(&*instruction.opcode, "dot" | "convolution")
-                || (instruction.calls("__cublas$")
-                    && !instruction.calls("__cublas$triangularSolve"))
-                || instruction.calls("__cudnn$conv");
-            let is_f32 = instruction
-                .operands
-                .first()
-                .is_some_and(|it| matches!(&*it.element, "f32" | "c64"));
+        for instruction in self.f32_products() {
             let is_exact = instruction.attributes.to_lowercase().contains("highest");
-            ensure!(!is_product || !is_f32 || is_exact, "{} may use TF32", instruction.name);
+            ensure!(is_exact, "{} may use TF32", instruction.name);
         }
         ensure!(!self.ptx.contains("tf32"), "a kernel uses TF32");
         Ok(())
+    }
+
+    /// Such a product leaves the tensor cores idle.
+    pub fn check_no_f32_product(&self) -> Result<()> {
+        match self.f32_products().next() {
+            Some(product) => bail!("{} multiplies in f32", product.name),
+            None => Ok(()),
+        }
+    }
+
+    /// The whole call is one CUDA graph. So XLA waits nowhere, and the caller waits once, at the end.
+    pub fn check_call_is_one_graph(&self) -> Result<()> {
+        let kinds = Vec::from_iter(self.thunks.iter().map(|it| &*it.kind));
+        ensure!(kinds == ["CommandBuffer"], "a call is not one graph, but {kinds:?}");
+        Ok(())
+    }
+
+    /// Those of kernels' CUDA bodies.
+    pub fn own_launches(&self) -> usize {
+        self.hlo.instructions().filter(|it| it.calls("__gpu$xla.gpu.ptx")).count()
+    }
+
+    /// How many kernels and copies the graph has from one launch of ours to the same in the second
+    /// layer, if a layer has this many of ours.
+    pub fn launches_in_layer(&self, own: usize) -> Option<usize> {
+        let graph = &self.thunks.first()?.inner;
+        let places = Vec::from_iter((0..graph.len()).filter(|&place| graph[place].is_own));
+        Some(places.get(2 * own - 1)? - places[own - 1])
     }
 
     /// The results lie where the accumulator did, and nothing makes new memory of a large one of
@@ -115,6 +135,17 @@ impl Compiled {
         let found = Thunk::the_loop(&self.thunks)?.waits()?;
         ensure!(found == expected, "XLA makes {found:?}, not {expected:?}");
         Ok(())
+    }
+
+    fn f32_products(&self) -> impl Iterator<Item = &Instruction> {
+        self.hlo.instructions().filter(|instruction| {
+            let is_product = matches!(&*instruction.opcode, "dot" | "convolution")
+                || (instruction.calls("__cublas$")
+                    && !instruction.calls("__cublas$triangularSolve"))
+                || instruction.calls("__cudnn$conv");
+            let first = instruction.operands.first();
+            is_product && first.is_some_and(|it| matches!(&*it.element, "f32" | "c64"))
+        })
     }
 
     /// The new arrays that are made from such a tensor, and are as large as this share of it.

@@ -9,6 +9,8 @@ use anyhow::{Context, Result};
 pub struct Thunk {
     /// Such as `While`, `CustomCall`, or `CommandBuffer` for a CUDA graph.
     pub kind: String,
+    /// Whether it launches the CUDA body of a kernel.
+    pub is_own: bool,
     /// Those inside it. A loop has its condition's and then its body's.
     pub inner: Vec<Thunk>,
     /// How many of those are the condition's.
@@ -34,7 +36,13 @@ impl Thunk {
             let numbered = line.trim_start().split_once(": k");
             if let Some((_, rest)) = numbered.filter(|(number, _)| number.parse::<u64>().is_ok()) {
                 let kind = rest.split_whitespace().next().unwrap_or_default();
-                lines.push(Line { indent, kind, starts_body: std::mem::take(&mut starts_body) });
+                let is_own = rest.contains(exla_cuda::ENTRY);
+                lines.push(Line {
+                    indent,
+                    kind,
+                    is_own,
+                    starts_body: std::mem::take(&mut starts_body),
+                });
             }
             starts_body |= line.trim_end().ends_with("body:");
         }
@@ -53,7 +61,7 @@ impl Thunk {
                 before_body = thunks.len();
             }
             let (inner, in_condition) = Self::read_from(lines, line.indent + 1);
-            thunks.push(Self { kind: line.kind.into(), inner, in_condition });
+            thunks.push(Self { kind: line.kind.into(), is_own: line.is_own, inner, in_condition });
         }
         (thunks, before_body)
     }
@@ -93,5 +101,6 @@ impl Thunk {
 struct Line<'a> {
     indent: usize,
     kind: &'a str,
+    is_own: bool,
     starts_body: bool,
 }
