@@ -9,46 +9,51 @@
 # the CPU plugin if it is installed: ./exla plugin install cpu --wheel FILE
 set -uo pipefail
 cd "$(dirname "$0")" || exit
-tar -xzf programs.tar.gz --no-overwrite-dir || exit
-export EXLA_OFFLINE=1 EXLA_PLUGIN="${EXLA_PLUGIN:-cuda}" EXLA_TEST_BINARY="$PWD/exla"
-export RUST_BACKTRACE=0 TF_CPP_MIN_LOG_LEVEL=2
-
 python="${EXLA_PYTHON:-python3}"
+# The machine has Python for its JAX, and may have no xz.
+[ exla -nt programs.tar.xz ] || { "$python" -W ignore -m tarfile --extract programs.tar.xz && touch exla; } || exit
+export EXLA_OFFLINE=1 EXLA_PLUGIN="${EXLA_PLUGIN:-cuda}" EXLA_TEST_BINARY="$PWD/exla"
+export EXLA_TEST_REFERENCE="$PWD/reference" RUST_BACKTRACE=0 TF_CPP_MIN_LOG_LEVEL=2
+
 report="${OUT:-.}/report.txt"
 speed=(./speed --exla exla --script jax_rows.py --torch-python "$python")
+with_jax=()
 if "$python" -c 'import importlib.util as u; exit(not u.find_spec("jax"))' 2>/dev/null; then
-    speed+=(--python "$python")
+    with_jax=(--python "$python")
 fi
-summary=()
-status=0
+# Compiling takes a second core now and then.
+at_once=$((($(nproc) + 1) / 2))
 
 # The summary comes first, and then what each step printed. It is whole after every step.
-write_report() {
-    { printf '%s\n' "${summary[@]}"; cat details.txt; } >"$report"
-}
-
 note() {
-    summary+=("$1")
-    echo "$1"
-    write_report
+    echo "$1" | tee -a summary.txt
+    flock summary.txt cat summary.txt details.txt >"$report.$BASHPID"
+    mv "$report.$BASHPID" "$report"
 }
 
 # step SECONDS NAME COMMAND... gives a command that long, or what is left until $deadline.
 step() {
-    local limit=$1 name=$2 began=$SECONDS left=$((deadline - SECONDS)) outcome
+    local limit=$1 name=$2 began=$SECONDS left=$((deadline - SECONDS)) printed="step.$BASHPID" outcome
     shift 2
     if ((left < 3)); then
         note "not run  $name"
         return
     fi
-    timeout --kill-after=3 $((limit < left ? limit : left)) "$@" >step.txt 2>&1 </dev/null
+    timeout --kill-after=3 $((limit < left ? limit : left)) "$@" >"$printed" 2>&1 </dev/null
     case $? in
         0) outcome="ok      " ;;
-        124 | 137) if ((limit < left)); then outcome="TOO SLOW" status=1; else outcome="cut off "; fi ;;
-        *) outcome="FAILED  " status=1 ;;
+        124 | 137) if ((limit < left)); then outcome="TOO SLOW"; else outcome="cut off "; fi ;;
+        *) outcome="FAILED  " ;;
     esac
-    { printf '\n== %s\n' "$name"; grep -v '^on Plugin' step.txt | head -c 20000; } >>details.txt
+    { printf '\n== %s\n' "$name"; grep -v '^on Plugin' "$printed" | head -c 20000; } | flock summary.txt tee -a details.txt >/dev/null
+    rm "$printed"
     note "$outcome $name ($((SECONDS - began)) s)"
+}
+
+# A step beside the others that run, once a core is free. `wait` ends them all.
+beside() {
+    while (($(jobs -rp | wc -l) >= at_once)); do wait -n; done
+    step "$@" &
 }
 
 # A process for each module, so that a crash or a hang costs only that.
@@ -56,7 +61,7 @@ test_modules() {
     local binary=$1 module names
     for module in "${@:2}"; do
         mapfile -t names < <("tests/$binary" --list | sed -n "s/^\(${module}::.*\): test$/\1/p")
-        step 90 "$binary $module" "tests/$binary" --nocapture --exact "${names[@]:-no such module}"
+        beside 120 "$binary $module" "tests/$binary" --nocapture --test-threads=2 --exact "${names[@]:-no such module}"
     done
 }
 
@@ -70,47 +75,56 @@ can_run() {
 
 everything() {
     local total="${EXLA_PACK_SECONDS:-525}" name binary
-    local first=(transfers streams hooks lazy updates sharing)
-    : >details.txt
-    deadline=$total
+    : >summary.txt >details.txt
+    deadline=$((total * 20 / 100))
     command -v nvidia-smi >/dev/null && step 10 nvidia-smi nvidia-smi
     step 60 devices ./exla devices
+    test_modules ops cuda::linear cuda::attention cuda::own
+    beside 120 "bf16 against transformers" tests/models --nocapture --ignored decoders_in_bf16
+    beside 120 "f32 against transformers" tests/models --nocapture --ignored decoders_give
     for name in a_run a_hook a_loop a_loop_that_stops_and_starts_again; do
-        step 30 "$name" tests/runtime --nocapture --exact "basics::$name"
+        beside 30 "$name" tests/runtime --nocapture --exact "basics::$name"
+    done
+    wait
+
+    # Nothing runs beside a timing. Each part leaves time for those after it.
+    deadline=$((total * 65 / 100))
+    step 120 "bench gpu_1b" "${speed[@]}" --brief gpu_1b
+    step 200 "bench gpu_8b" "${speed[@]}" --brief gpu_8b
+    deadline=$((total * 72 / 100))
+    for name in stream_step dispatch host_roundtrip hook smol_shape; do
+        step 60 "bench $name" "${speed[@]}" "${with_jax[@]}" --brief "$name"
     done
 
-    # Each part leaves time for those after it.
-    deadline=$((total * 30 / 100))
-    test_modules runtime "${first[@]}"
-    deadline=$((total * 70 / 100))
-    step 30 "bench stream_step" "${speed[@]}" --brief stream_step
-    step 150 "bench smol_shape" "${speed[@]}" --brief smol_shape
-    for name in decode dispatch host_roundtrip hook stream_large stream_shared pool_filters; do
-        step 45 "bench $name" "${speed[@]}" --brief "$name"
-    done
     deadline=$total
-    for binary in runtime ops gradients processes cli; do
+    for binary in runtime models ops gradients processes cli; do
         can_run "$binary" || { note "not run  $binary: it needs the CPU plugin"; continue; }
         for name in $(modules_of "$binary"); do
-            [[ "$binary" = runtime && " basics ${first[*]} " = *" $name "* ]] || test_modules "$binary" "$name"
+            [[ " basics cuda reference " = *" $name "* ]] || test_modules "$binary" "$name"
         done
     done
+    wait
+    cat summary.txt details.txt >"$report"
     echo "the report is $report"
+    ! grep -qE '^(FAILED|TOO SLOW)' summary.txt
+}
+
+all_tests() {
+    local path status=0
+    for path in tests/*; do
+        if can_run "${path#tests/}"; then
+            "$path" "$@" || status=1
+        else
+            echo "skipped the command line's tests: they need the CPU plugin" >&2
+        fi
+    done
+    return "$status"
 }
 
 case "${1:-all}" in
     unpack) ;;
     all) everything ;;
-    bench) "${speed[@]}" --json "${OUT:-.}/speed.json" "${@:2}" || status=1 ;;
-    tests)
-        for path in tests/*; do
-            if can_run "${path#tests/}"; then
-                "$path" "${@:2}" || status=1
-            else
-                echo "skipped the command line's tests: they need the CPU plugin" >&2
-            fi
-        done
-        ;;
-    *) echo "usage: ./run [unpack|tests|bench] [ARGUMENT]..." >&2 && status=2 ;;
+    bench) "${speed[@]}" "${with_jax[@]}" --json "${OUT:-.}/speed.json" "${@:2}" ;;
+    tests) all_tests "${@:2}" ;;
+    *) echo "usage: ./run [unpack|tests|bench] [ARGUMENT]..." >&2 && exit 2 ;;
 esac
-exit "$status"

@@ -44,15 +44,8 @@ pub fn minilm(python: &Path) -> Result<PathBuf> {
 
 /// With `all`, more and larger models come from the hub.
 pub fn compare(python: Option<PathBuf>, all: bool) -> Result<()> {
-    let python = match python {
-        Some(given) => given,
-        None => crate::python::environment()?.join("python"),
-    };
     let reference = tempfile::tempdir()?;
-    let script = workspace::root().join("exla-models/tests/reference/main.py");
-    workspace::run(
-        Command::new(python).arg(script).arg(reference.path()).args(all.then_some("--all")),
-    )?;
+    write_reference(python, reference.path(), if all { "all" } else { "usual" })?;
     let mut tests = workspace::cargo(&format!(
         "test {} --test models -- --ignored --nocapture",
         workspace::FEATURES
@@ -60,6 +53,17 @@ pub fn compare(python: Option<PathBuf>, all: bool) -> Result<()> {
     workspace::run(
         tests.env("EXLA_TEST_REFERENCE", reference.path()).envs([workspace::QUIET_PLUGINS]),
     )
+}
+
+/// Saves small models in a folder, with what Python's libraries make of them. The script has the extents.
+pub fn write_reference(python: Option<PathBuf>, folder: &Path, extent: &str) -> Result<()> {
+    let python = match python {
+        Some(given) => given,
+        None => crate::python::environment()?.join("python"),
+    };
+    let script = workspace::root().join("exla-models/tests/reference/main.py");
+    fs::create_dir_all(folder)?;
+    workspace::run(Command::new(python).arg(script).arg(folder).arg(extent))
 }
 
 fn fetch(model: &str, files: &[&str]) -> Result<PathBuf> {

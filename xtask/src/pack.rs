@@ -9,6 +9,9 @@ use anyhow::{Result, ensure};
 use crate::workspace::{self, RELEASE};
 
 const LIMIT: u64 = 55 << 20;
+const TESTS: [&str; 6] = ["cli", "gradients", "models", "ops", "processes", "runtime"];
+const SCRIPTS: [&str; 5] =
+    ["gpu_shapes_torch.py", "jax_rows.py", "shape_common.py", "shape_jax.py", "shape_torch.py"];
 
 pub fn pack() -> Result<()> {
     let folder = workspace::target().join("pack");
@@ -16,7 +19,7 @@ pub fn pack() -> Result<()> {
     let groups = [
         ("", format!("build {RELEASE} --bin exla --bench speed")),
         ("examples", format!("build {RELEASE} --examples")),
-        ("tests", format!("test --no-run {RELEASE} --test *")),
+        ("tests", format!("test --no-run {RELEASE} --test {}", TESTS.join(" --test "))),
     ];
     let programs = tempfile::tempdir()?;
     for (group, arguments) in groups {
@@ -30,12 +33,15 @@ pub fn pack() -> Result<()> {
             workspace::run(Command::new("strip").arg(path).arg("-o").arg(&packed))?;
         }
     }
-    // As they are, the programs would be past the limit.
-    let archive = folder.join("programs.tar.gz");
+    crate::models::write_reference(None, &programs.path().join("reference"), "pack")?;
+    // The programs have much in common, which only a large dictionary finds.
+    let archive = folder.join("programs.tar.xz");
     fs::create_dir_all(&folder)?;
-    workspace::run(Command::new("tar").arg("-czf").arg(&archive).arg(".").current_dir(&programs))?;
+    let mut tar = Command::new("tar");
+    tar.env("XZ_OPT", "--x86 --lzma2=preset=2,dict=64MiB").current_dir(&programs);
+    workspace::run(tar.arg("-cJf").arg(&archive).arg("."))?;
     let mut size = archive.metadata()?.len();
-    for script in ["jax_rows.py", "shape_common.py", "shape_jax.py", "shape_torch.py"] {
+    for script in SCRIPTS {
         let source = workspace::root().join("exla/benches/speed").join(script);
         size += fs::copy(source, folder.join(script))?;
     }

@@ -1,5 +1,5 @@
 //! Compares with what transformers, sentence-transformers and `gguf` give. `cargo xtask models` has
-//! `reference.py` write that down, and then runs these.
+//! `reference/main.py` write that down, and then runs these.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -43,6 +43,12 @@ fn folder() -> PathBuf {
     std::env::var_os("EXLA_TEST_REFERENCE").expect("`cargo xtask models` sets this").into()
 }
 
+/// The path of a model, unless it is on the hub.
+fn saved(name: &str) -> Option<String> {
+    let path = folder().join(name);
+    path.exists().then(|| path.display().to_string())
+}
+
 fn cases<T: DeserializeOwned>(name: &str) -> Outcome<Vec<T>> {
     let cases: Vec<T> = serde_json::from_slice(&std::fs::read(folder().join(name))?)?;
     assert!(!cases.is_empty());
@@ -54,8 +60,8 @@ fn cases<T: DeserializeOwned>(name: &str) -> Outcome<Vec<T>> {
 fn decoders_give_the_tokens_of_transformers() {
     with_client(|client| {
         for Decoded { model: name, prompts } in cases("decoders.json")? {
-            let model =
-                TextModel::load(client, &name, &LoadOptions::new().weights(WeightFormat::F32))?;
+            let options = LoadOptions::new().weights(WeightFormat::F32);
+            let model = TextModel::load(client, &saved(&name).unwrap_or(name.clone()), &options)?;
             let mut requests = Vec::new();
             for case in &prompts {
                 let prompt = match (&case.text, &case.messages) {
@@ -90,6 +96,45 @@ fn decoders_give_the_tokens_of_transformers() {
                 }
             }
             println!("same: {name}");
+        }
+        Ok(())
+    });
+}
+
+/// On a GPU, the rows and the cache are `bf16` too. Rounding may tip a near tie, after which the
+/// answers part. But the token that is taken there must be about as likely as transformers' is.
+#[test]
+#[ignore = "`cargo xtask models` runs it"]
+fn decoders_in_bf16_stay_near_transformers() {
+    const MODELS: [&str; 4] = ["Qwen 3", "Gemma 3", "GPT-2", "Llama in blocks.gguf"];
+    with_client(|client| {
+        let mut decoded: Vec<Decoded> = cases("decoders.json")?;
+        decoded.retain(|case| MODELS.contains(&&*case.model));
+        assert_eq!(decoded.len(), MODELS.len());
+        for Decoded { model: name, prompts } in decoded {
+            let as_stored = name.ends_with(".gguf").then(LoadOptions::new);
+            let options = as_stored.unwrap_or(LoadOptions::new().weights(WeightFormat::Bf16));
+            let model =
+                TextModel::load(client, &saved(&name).ok_or("it was not saved")?, &options)?;
+            let sampling =
+                |case: &Answered| Sampling::new().max_tokens(case.answer.len()).logprobs(0);
+            let requests = prompts.iter().map(|case| (case.tokens.clone(), sampling(case)));
+            let mut errors = Vec::new();
+            for (answer, case) in model.engine().submit_all(requests)?.into_iter().zip(&prompts) {
+                let answer = all(answer)?;
+                let same =
+                    answer.iter().zip(&case.answer).take_while(|(token, id)| token.id == **id);
+                let compared =
+                    logprobs(&answer).into_iter().zip(&case.logprobs).take(same.count() + 1);
+                errors.extend(compared.map(|(found, expected)| (found - expected).abs()));
+            }
+            let mean = errors.iter().sum::<f32>() / errors.len() as f32;
+            let worst = errors.iter().copied().fold(0.0, f32::max);
+            println!(
+                "{name}: {} log-probabilities differ by {mean}, and {worst} at most",
+                errors.len()
+            );
+            assert!(errors.len() > 3 * prompts.len() && mean < 0.05 && worst < 0.3);
         }
         Ok(())
     });

@@ -49,6 +49,12 @@ RANDOM_MODELS = {
     "Gemma 3": ("gemma3_text", GEMMA | {"final_logit_softcapping": 5.0}, "bytes", True),
     "GPT-2": ("gpt2", GPT_2, "bytes", True),
 }
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+FROM_THE_HUB = {
+    "pack": [],
+    "usual": [SMOL],
+    "all": [SMOL, "HuggingFaceTB/SmolLM2-360M-Instruct", "distilbert/distilgpt2"],
+}
 TEMPLATE = """{{ bos_token }}
 {% for message in messages %}
   {% if message.role == "assistant" %}
@@ -123,7 +129,7 @@ def case(name, model, tokenizer, texts=AWKWARD, has_chat=True):
     return {"model": str(name), "prompts": prompts}
 
 
-def cases(scratch, wants_all):
+def cases(scratch, extent):
     tokenizers = {"bytes": on_bytes(), "pieces": in_pieces()}
     for name, (kind, settings, tokenizer_kind, is_gguf_too) in RANDOM_MODELS.items():
         folder = scratch / name
@@ -133,7 +139,7 @@ def cases(scratch, wants_all):
         tokenizer = AutoTokenizer.from_pretrained(folder)
         if name != "Llama in blocks":
             model.save_pretrained(folder, max_shard_size="200KB")
-            yield case(folder, model, tokenizer)
+            yield case(folder.name, model, tokenizer)
         if is_gguf_too:
             file = scratch / f"{name}.gguf"
             ggufs.write(
@@ -141,9 +147,9 @@ def cases(scratch, wants_all):
             )
             # SentencePiece, which a GGUF file stands for, puts a space after each control token.
             is_alike = tokenizer_kind == "bytes"
-            yield case(file, model, tokenizer, AWKWARD if is_alike else AWKWARD[::2], is_alike)
+            texts = AWKWARD if is_alike else AWKWARD[::2]
+            yield case(file.name, model, tokenizer, texts, is_alike)
 
-    more = ["HuggingFaceTB/SmolLM2-360M-Instruct", "distilbert/distilgpt2"] if wants_all else []
-    for name in ["HuggingFaceTB/SmolLM2-135M-Instruct", *more]:
+    for name in FROM_THE_HUB[extent]:
         model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
         yield case(name, model, AutoTokenizer.from_pretrained(name))

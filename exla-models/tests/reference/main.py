@@ -1,6 +1,7 @@
-"""Writes down what Python's libraries give, for tests/models/reference.rs: python main.py FOLDER [--all]
+"""Writes down what Python's libraries give, for tests/models/reference.rs: python main.py FOLDER EXTENT
 
-The models are small and random, but for a few from the hub. With --all, more come from there.
+The models are small and random, but for a few from the hub. With `all`, more come from there.
+With `pack`, there are only the random decoders, which a machine without a network can take along.
 """
 
 import json
@@ -14,11 +15,14 @@ import torch
 import transformers
 
 if __name__ == "__main__":
-    folder, wants_all = Path(sys.argv[1]), "--all" in sys.argv
+    folder, extent = Path(sys.argv[1]), sys.argv[2]
     torch.manual_seed(0)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     with torch.no_grad():
+        (folder / "decoders.json").write_text(json.dumps(list(decoders.cases(folder, extent))))
+        if extent == "pack":
+            sys.exit()
         ggufs.write_blocks(folder / "blocks.safetensors")
-        (folder / "decoders.json").write_text(json.dumps(list(decoders.cases(folder, wants_all))))
+        wants_all = extent == "all"
         (folder / "encoders.json").write_text(json.dumps(list(encoders.cases(folder, wants_all))))

@@ -193,7 +193,7 @@ pub fn by_prompts(engine: &Engine, prompt: &[u32]) -> Result<Vec<u32>> {
 }
 
 /// With the microseconds until it came. So many of the prompt's tokens must have been reused.
-fn first_token(engine: &Engine, prompt: &[u32], cached: usize) -> Result<(u32, f64)> {
+pub fn first_token(engine: &Engine, prompt: &[u32], cached: usize) -> Result<(u32, f64)> {
     let start = Instant::now();
     let mut answer = engine.submit(prompt.into(), Sampling::new().max_tokens(1))?;
     let token = answer.next().context("an answer is empty")??.id;
@@ -202,7 +202,7 @@ fn first_token(engine: &Engine, prompt: &[u32], cached: usize) -> Result<(u32, f
     Ok((token, time))
 }
 
-fn ids(answer: &mut Tokens) -> Result<Vec<u32>> {
+pub fn ids(answer: &mut Tokens) -> Result<Vec<u32>> {
     answer.map(|token| Ok(token?.id)).collect()
 }
 

@@ -90,7 +90,7 @@ fn start_peers(
     Ok(peers)
 }
 
-fn has_package(python: &Path, name: &str) -> bool {
+pub fn has_package(python: &Path, name: &str) -> bool {
     let mut import = Command::new(python);
     import.args(["-c", &format!("import {name}")]).stderr(Stdio::null());
     import.status().is_ok_and(|status| status.success())

@@ -8,6 +8,7 @@ mod crowds;
 mod decode;
 mod devices;
 mod embedding;
+mod gpu_shapes;
 mod habits;
 mod harness;
 mod language;
@@ -87,7 +88,7 @@ struct Options {
 
 type Row = fn(&mut Bench) -> Result<()>;
 
-const ROWS: [(&str, Row); 45] = [
+const ROWS: [(&str, Row); 47] = [
     ("llama_decode", language::decode),
     ("llama_context", language::context),
     ("llama_prompt", language::prompt),
@@ -101,6 +102,8 @@ const ROWS: [(&str, Row); 45] = [
     ("llama_server_alone", openai::one_client),
     ("llama_server_minilm", openai::fairness),
     ("smol_shape", language_shape::alone_and_together),
+    ("gpu_1b", gpu_shapes::small),
+    ("gpu_8b", gpu_shapes::large),
     ("minilm", minilm::direct),
     ("minilm_sentences", embedding::sentences),
     ("serve_minilm", serving::minilm),
@@ -155,8 +158,8 @@ fn main() -> Result<()> {
     ensure!(options.rows.iter().all(|row| names.contains(&row.as_str())), "the rows are {names:?}");
     let mut bench = Bench::new(Client::from_env()?, options)?;
     for (name, row) in ROWS {
-        // On a CPU, this row's peers take minutes, and llama.cpp is the one to beat.
-        let is_usual = name != "smol_shape" || !bench.is_cpu();
+        // On a CPU, these rows' peers take minutes, and llama.cpp is the one to beat.
+        let is_usual = !["smol_shape", "gpu_1b", "gpu_8b"].contains(&name) || !bench.is_cpu();
         let named = &bench.options.rows;
         if named.iter().any(|wanted| wanted == name) || (named.is_empty() && is_usual) {
             row(&mut bench)?;

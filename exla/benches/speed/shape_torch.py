@@ -1,15 +1,30 @@
-"""SmolLM2's decode step in PyTorch. On a GPU it is captured once, as a CUDA graph, and replayed."""
+"""A Llama's decode step in PyTorch. On a GPU it is captured once, as a CUDA graph, and replayed."""
 
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import torch
-from shape_common import ANGLES, CAPACITY, EPSILON, HEAD_WIDTH, HEADS, KEY_HEADS, LAYERS, serve
+from shape_common import CAPACITY, EPSILON, HEAD_WIDTH, HEADS, KEY_HEADS, LAYERS, serve
 from torch.nn.functional import linear, rms_norm, scaled_dot_product_attention, silu
 
 Weights = dict[str, torch.Tensor]
+# From a layer's cache, and the queries, keys and values as [tokens, heads, width].
+Attend = Callable[[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor], torch.Tensor]
+
+
+@dataclass(frozen=True)
+class Sizes:
+    layers: int
+    heads: int
+    key_heads: int
+    head_width: int
+    capacity: int
+
+
+SMOL = Sizes(LAYERS, HEADS, KEY_HEADS, HEAD_WIDTH, CAPACITY)
 
 
 def load(path: str, device: str) -> Weights:
@@ -42,42 +57,56 @@ def as_graph(step: Callable[[], None]) -> Callable[[], None]:
 class Conversations:
     """All state stays in the same tensors, since a graph holds their addresses."""
 
-    def __init__(self, weights: Weights, rows: int) -> None:
-        like = weights["norm"]
+    def __init__(self, weights: Weights, rows: int, sizes: Sizes = SMOL) -> None:
+        like, width = weights["norm"], sizes.head_width
         self.weights = weights
-        self.caches = like.new_zeros((LAYERS, 2, rows, KEY_HEADS, CAPACITY, HEAD_WIDTH))
+        self.sizes = sizes
+        self.caches = like.new_zeros(sizes.layers, 2, rows, sizes.key_heads, sizes.capacity, width)
         self.tokens = like.new_zeros(rows, dtype=torch.int64)
         self.position = like.new_zeros(1, dtype=torch.int64)
-        self.places = torch.arange(CAPACITY, device=like.device)
-        self.cos = like.new_tensor(np.tile(np.cos(ANGLES), 2))
-        self.sin = like.new_tensor(np.hstack([-np.sin(ANGLES), np.sin(ANGLES)]))
+        self.places = torch.arange(sizes.capacity, device=like.device)
+        angles = np.outer(np.arange(sizes.capacity), 1e5 ** (-np.arange(0, width, 2) / width))
+        self.cos = like.new_tensor(np.tile(np.cos(angles), 2))
+        self.sin = like.new_tensor(np.hstack([-np.sin(angles), np.sin(angles)]))
         self.advance = as_graph(self.decode) if like.is_cuda else self.decode
 
-    def decode(self) -> None:
-        w = self.weights
-        rows = len(self.tokens)
-        cos, sin = self.cos[self.position], self.sin[self.position]
-        mask = torch.where(self.places <= self.position, 0.0, -torch.inf).bfloat16()[None]
-        x = w["embedding.weight"][self.tokens]
-        for index, (keys, values) in enumerate(self.caches):
+    def hidden(self, tokens: torch.Tensor, positions: torch.Tensor, attend: Attend) -> torch.Tensor:
+        w, sizes, rows = self.weights, self.sizes, len(tokens)
+        cos, sin = self.cos[positions, None], self.sin[positions, None]
+        x = w["embedding.weight"][tokens]
+        for index, cache in enumerate(self.caches):
             layer = f"layers.{index}"
             normed = norm(x, w[f"{layer}.attention_norm"])
             projected = linear(normed, w[f"{layer}.query_key_value.weight"])
-            turning, value = projected.view(rows, -1, HEAD_WIDTH).split(HEADS + KEY_HEADS, 1)
-            turned = torch.addcmul(turning * cos, turning.roll(HEAD_WIDTH // 2, -1), sin)
-            query, key = turned.split(HEADS, 1)
-            keys.index_copy_(2, self.position, key[:, :, None])
-            values.index_copy_(2, self.position, value[:, :, None])
-
-            # A group's heads stand where tokens would, so that the cache is not repeated.
-            grouped = query.reshape(rows, KEY_HEADS, -1, HEAD_WIDTH)
-            mixed = scaled_dot_product_attention(grouped, keys, values, mask)
+            heads = projected.view(rows, -1, sizes.head_width)
+            turning, value = heads.split(sizes.heads + sizes.key_heads, 1)
+            turned = torch.addcmul(turning * cos, turning.roll(sizes.head_width // 2, -1), sin)
+            query, key = turned.split(sizes.heads, 1)
+            mixed = attend(cache, query, key, value)
             x = torch.addmm(x, mixed.reshape(rows, -1), w[f"{layer}.output.weight"].T)
 
             inner = linear(norm(x, w[f"{layer}.mlp_norm"]), w[f"{layer}.gate_up.weight"])
             gate, up = inner.chunk(2, -1)
             x = torch.addmm(x, silu(gate) * up, w[f"{layer}.down.weight"].T)
-        self.last_logits = linear(norm(x, w["norm"]), w["embedding.weight"])
+        return x
+
+    def logits_of(self, hidden: torch.Tensor) -> torch.Tensor:
+        return linear(norm(hidden, self.weights["norm"]), self.weights["embedding.weight"])
+
+    def decode(self) -> None:
+        mask = torch.where(self.places <= self.position, 0.0, -torch.inf).bfloat16()[None]
+
+        def attend(
+            cache: torch.Tensor, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor
+        ) -> torch.Tensor:
+            keys, values = cache
+            keys.index_copy_(2, self.position, key[:, :, None])
+            values.index_copy_(2, self.position, value[:, :, None])
+            # A group's heads stand where tokens would, so that the cache is not repeated.
+            grouped = query.reshape(len(query), self.sizes.key_heads, -1, self.sizes.head_width)
+            return scaled_dot_product_attention(grouped, keys, values, mask)
+
+        self.last_logits = self.logits_of(self.hidden(self.tokens, self.position, attend))
         self.tokens.copy_(self.last_logits.argmax(-1))
         self.position += 1
 
