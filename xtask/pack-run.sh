@@ -26,9 +26,10 @@ at_once=$((($(nproc) + 1) / 2))
 
 # The summary comes first, and then what each step printed. It is whole after every step.
 note() {
+    local draft="$report.$BASHPID"
     echo "$1" | tee -a summary.txt
-    flock summary.txt cat summary.txt details.txt >"$report.$BASHPID"
-    mv "$report.$BASHPID" "$report"
+    flock summary.txt cat summary.txt details.txt >"$draft"
+    mv "$draft" "$report"
 }
 
 # step SECONDS NAME COMMAND... gives a command that long, or what is left until $deadline.
