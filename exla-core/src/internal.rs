@@ -24,7 +24,8 @@ pub use crate::data::writer::{
 // Reading programs.
 pub use crate::data::hlo;
 pub use crate::data::interface::{FlagTable, HookSite, IS_ALIVE, Site};
-pub use crate::data::program::{MainFunction, ProgramInterface};
+pub use crate::data::program::{MainFunction, ProgramInterface, hook_name_in};
+pub use crate::runtime::client::{client_of, hlo_of_program};
 pub use crate::runtime::executable::{footprint, hlo_of, unoptimized};
 
 // Running them.

@@ -1,11 +1,12 @@
-//! Reads and writes the value of a scalar constant.
+//! Reads and writes the value of a constant.
 
+use bytemuck::cast_slice;
 use bytes::Bytes;
 use prost::Message;
 
-use super::{Instruction, Shape};
+use super::{Instruction, Shape, decode, unreadable};
 use crate::data::ElementType::{self, *};
-use crate::data::Scalar;
+use crate::data::{Result, Scalar, Tensor, Typespec};
 
 /// Narrow types are lists of little-endian bytes.
 #[derive(Message)]
@@ -30,6 +31,8 @@ struct Literal {
     f64: Vec<f64>,
     #[prost(bytes = "vec", tag = 11)]
     f16: Vec<u8>,
+    #[prost(float, repeated, tag = 12)]
+    c64: Vec<f32>,
     #[prost(bytes = "vec", tag = 13)]
     bf16: Vec<u8>,
     #[prost(bytes = "vec", tag = 15)]
@@ -38,27 +41,55 @@ struct Literal {
     u16: Vec<u8>,
     #[prost(bytes = "vec", tag = 17)]
     s16: Vec<u8>,
+    #[prost(double, repeated, tag = 18)]
+    c128: Vec<f64>,
+    #[prost(bytes = "vec", tag = 19)]
+    f8e5m2: Vec<u8>,
+    #[prost(bytes = "vec", tag = 20)]
+    f8e4m3fn: Vec<u8>,
+}
+
+impl Literal {
+    /// Only the list of its own type has anything.
+    fn into_bytes(self) -> Vec<u8> {
+        let lists: [&[u8]; _] = [
+            cast_slice(&self.pred),
+            cast_slice(&self.s32),
+            cast_slice(&self.s64),
+            cast_slice(&self.u32),
+            cast_slice(&self.u64),
+            cast_slice(&self.f32),
+            cast_slice(&self.f64),
+            cast_slice(&self.c64),
+            cast_slice(&self.c128),
+            &self.u8,
+            &self.s8,
+            &self.u16,
+            &self.s16,
+            &self.f16,
+            &self.bf16,
+            &self.f8e5m2,
+            &self.f8e4m3fn,
+        ];
+        lists.concat()
+    }
 }
 
 impl Instruction {
+    /// The value of a constant. StableHLO's are row-major.
+    pub fn tensor(&self) -> Result<Tensor> {
+        let dims = Vec::from_iter(self.shape.dims.iter().map(|&size| size as usize));
+        let spec = Typespec::new(self.shape.element().ok_or_else(unreadable)?, dims);
+        Tensor::from_bytes(spec, &decode::<Literal>(self.literal.clone())?.into_bytes())
+    }
+
     /// The value of a constant of one real element.
     pub fn scalar(&self) -> Option<Scalar> {
         if self.opcode != "constant" || self.shape.count() != 1 {
             return None;
         }
         let element = self.shape.element()?;
-        let literal = Literal::decode(self.literal.clone()).ok()?;
-        let bytes = match element {
-            Pred => vec![u8::from(*literal.pred.first()?)],
-            S32 => literal.s32.first()?.to_le_bytes().into(),
-            S64 => literal.s64.first()?.to_le_bytes().into(),
-            U32 => literal.u32.first()?.to_le_bytes().into(),
-            U64 => literal.u64.first()?.to_le_bytes().into(),
-            F32 => literal.f32.first()?.to_le_bytes().into(),
-            F64 => literal.f64.first()?.to_le_bytes().into(),
-            _ => [literal.u8, literal.s8, literal.u16, literal.s16, literal.f16, literal.bf16]
-                .concat(),
-        };
+        let bytes = Literal::decode(self.literal.clone()).ok()?.into_bytes();
         (bytes.len() == element.size()).then(|| Scalar::read(element, &bytes))
     }
 

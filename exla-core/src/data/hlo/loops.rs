@@ -6,6 +6,35 @@ use super::{Computation, Id, Instruction, Module};
 
 type Values<'a> = HashMap<Id, &'a Instruction>;
 
+/// The member of a loop's state that counts its rounds.
+pub struct Counter {
+    /// In the state.
+    pub position: usize,
+    /// Its value in the first round.
+    pub first: i128,
+    /// How many there are.
+    pub rounds: usize,
+}
+
+impl Counter {
+    /// `neighbours` are the instructions of the loop's own computation.
+    pub fn of(
+        the_loop: &Instruction,
+        neighbours: &Values<'_>,
+        computations: &HashMap<Id, &Computation>,
+    ) -> Option<Self> {
+        let [body, condition] = the_loop.called[..] else { return None };
+        let (position, end) = counter_of(computations[&condition])?;
+        let first = member(neighbours, neighbours[&the_loop.operands[0]], position)?.integer()?;
+        let is_counted = (0..=end).contains(&first) && adds_one(computations[&body], position);
+        is_counted.then(|| Self {
+            position: position as usize,
+            first,
+            rounds: (end - first) as usize,
+        })
+    }
+}
+
 impl Module {
     /// The conditions of all other loops, whose number of rounds is not plain to see.
     pub fn uncounted_conditions(&self) -> Vec<Id> {
@@ -13,26 +42,15 @@ impl Module {
         let mut conditions = Vec::new();
         for caller in &self.computations {
             let values = caller.by_id();
-            for the_loop in caller.instructions.iter().filter(|it| it.opcode == "while") {
-                let [body, condition] = the_loop.called[..] else { continue };
-                let first_state = values[&the_loop.operands[0]];
-                let counter = counter_of(computations[&condition]);
-                let is_counted = counter.is_some_and(|(position, limit)| {
-                    let first =
-                        member(&values, first_state, position).and_then(Instruction::integer);
-                    first.is_some_and(|first| (0..=limit).contains(&first))
-                        && adds_one(computations[&body], position)
-                });
-                if !is_counted {
-                    conditions.push(condition);
-                }
-            }
+            let loops = caller.instructions.iter().filter(|it| it.opcode == "while");
+            let uncounted = loops.filter(|it| Counter::of(it, &values, &computations).is_none());
+            conditions.extend(uncounted.filter_map(|it| it.called.get(1)));
         }
         conditions
     }
 }
 
-/// For a condition `state[position] < limit`, or with `<=`: that position, and the limit.
+/// For a condition `state[position] < limit`, or with `<=`: that position, and its value at the end.
 fn counter_of(condition: &Computation) -> Option<(i64, i128)> {
     let values = condition.by_id();
     let root = values[&condition.root_id];
@@ -42,7 +60,8 @@ fn counter_of(condition: &Computation) -> Option<(i64, i128)> {
     let is_wide = limit.shape.element()?.size() >= 4;
     let limit = limit.integer().filter(|&limit| is_wide && limit < i32::MAX.into())?;
     let position = position_in_state(&values, counter)?;
-    matches!(&*root.direction, "LT" | "LE").then_some((position, limit))
+    let end = limit + i128::from(root.direction == "LE");
+    matches!(&*root.direction, "LT" | "LE").then_some((position, end))
 }
 
 fn adds_one(body: &Computation, position: i64) -> bool {

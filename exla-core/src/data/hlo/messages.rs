@@ -30,6 +30,7 @@ known_fields! {
 
 known_fields! {
     ComputationFields {
+        name: String as (string) = 1,
         /// Each stands after its operands.
         instructions: Vec<Instruction> as (message, repeated) = 2,
         id: Id as (int64) = 5,
@@ -51,26 +52,40 @@ known_fields! {
         window: Option<Window> as (message, optional) = 15,
         convolution: Option<ConvolutionAxes> as (message, optional) = 16,
         slice: Vec<SliceAxis> as (message, repeated) = 17,
+        exponent_bits: u32 as (uint32) = 18,
+        mantissa_bits: u32 as (uint32) = 19,
         padding: Option<Padding> as (message, optional) = 21,
+        epsilon: f32 as (float) = 24,
+        feature_axis: i64 as (int64) = 25,
         channel: i64 as (int64) = 26,
         custom_call_target: String as (string) = 28,
         dot: Option<DotAxes> as (message, optional) = 30,
+        fft_type: i32 as (int32) = 31,
         fft_length: Vec<i64> as (int64, repeated) = 32,
         gather: Option<BlockAxes> as (message, optional) = 33,
         gather_sizes: Vec<i64> as (int64, repeated) = 34,
         id: Id as (int64) = 35,
         operands: Vec<Id> as (int64, repeated) = 36,
+        runs_after: Vec<Id> as (int64, repeated) = 37,
         called: Vec<Id> as (int64, repeated) = 38,
         sharding: Option<Bytes> as (bytes = "bytes", optional) = 40,
         backend_config: Bytes as (bytes = "bytes") = 43,
         scatter: Option<BlockAxes> as (message, optional) = 48,
         groups: Vec<Group> as (message, repeated) = 49,
+        feature_groups: i64 as (int64) = 50,
         precisions: Option<Precisions> as (message, optional) = 51,
         pairs: Vec<Pair> as (message, repeated) = 52,
         has_fixed_layouts: bool as (bool) = 56,
         operand_shapes: Vec<Shape> as (message, repeated) = 57,
         batch_groups: i64 as (int64) = 58,
+        triangular_solve: Option<TriangularSolve> as (message, optional) = 59,
+        cholesky: Option<Cholesky> as (message, optional) = 62,
         direction: String as (string) = 63,
+        has_side_effect: bool as (bool) = 65,
+        rng_algorithm: i32 as (int32) = 70,
+        comparison_type: String as (string) = 72,
+        custom_call_version: i32 as (int32) = 77,
+        takes_largest: bool as (bool) = 85,
         devices: Option<Kept<DeviceList>> as (message, optional) = 87,
     }
 }
@@ -233,4 +248,22 @@ pub struct Pair {
     pub source: i64,
     #[prost(int64, tag = 2)]
     pub target: i64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct TriangularSolve {
+    #[prost(bool, tag = 1)]
+    pub is_on_left: bool,
+    #[prost(bool, tag = 2)]
+    pub is_lower: bool,
+    #[prost(bool, tag = 3)]
+    pub has_unit_diagonal: bool,
+    #[prost(int32, tag = 4)]
+    pub transpose: i32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Cholesky {
+    #[prost(bool, tag = 1)]
+    pub is_lower: bool,
 }

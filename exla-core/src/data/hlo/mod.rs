@@ -14,7 +14,9 @@ use bytes::Bytes;
 use prost::Message;
 
 pub(crate) use self::editor::Editor;
+pub use self::loops::Counter;
 pub use self::messages::*;
+pub use self::source::{SourceLine, Sources};
 use crate::data::{ElementType, Error, Result};
 
 /// XLA's numbers for the shapes that are no tensors.
@@ -106,6 +108,15 @@ impl Shape {
     /// The members of a tuple, or else the shape itself.
     pub fn members(&self) -> &[Self] {
         if self.is_tuple() { &self.tuple } else { std::slice::from_ref(self) }
+    }
+
+    /// The tensors and tokens in it, however deep.
+    pub fn leaves(&self) -> Vec<&Self> {
+        if self.is_tuple() {
+            self.tuple.iter().flat_map(Self::leaves).collect()
+        } else {
+            vec![self]
+        }
     }
 
     /// How many elements a tensor has.

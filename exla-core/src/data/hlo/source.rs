@@ -1,8 +1,25 @@
 //! Says where an instruction came from.
 
+use std::fmt;
+
 use prost::Message;
 
 use super::{Instruction, Module};
+
+/// A frame in these is the exporter's own work, and the one that called it says more.
+const EXPORTERS: [&str; 5] = ["/exla_export/", "/torchax/", "/torch/", "/jax/", "/flax/"];
+
+/// A line of the code that a program was traced or exported from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct SourceLine {
+    /// As the program names it.
+    pub file: String,
+    /// From 1.
+    pub line: u32,
+}
+
+/// A module's table of source lines.
+pub struct Sources(StackFrames);
 
 #[derive(Message)]
 struct Metadata {
@@ -10,8 +27,8 @@ struct Metadata {
     name: Vec<u8>,
     #[prost(bytes = "vec", tag = 3)]
     file: Vec<u8>,
-    #[prost(int32, tag = 4)]
-    line: i32,
+    #[prost(uint32, tag = 4)]
+    line: u32,
     /// Newer plugins give this in place of the file and the line.
     #[prost(uint32, tag = 15)]
     frame: u32,
@@ -32,14 +49,16 @@ struct StackFrames {
 struct Place {
     #[prost(uint32, tag = 1)]
     file: u32,
-    #[prost(int32, tag = 3)]
-    line: i32,
+    #[prost(uint32, tag = 3)]
+    line: u32,
 }
 
 #[derive(Message)]
 struct Frame {
     #[prost(uint32, tag = 1)]
     place: u32,
+    #[prost(uint32, tag = 2)]
+    caller: u32,
 }
 
 impl Instruction {
@@ -50,18 +69,34 @@ impl Instruction {
     }
 }
 
-impl Module {
-    /// The file and the line that made an instruction, as `main.rs:3`.
-    pub fn source_line(&self, instruction: &Instruction) -> Option<String> {
-        let written = |file: &[u8], line| format!("{}:{line}", String::from_utf8_lossy(file));
+impl Sources {
+    /// Reads it once for all instructions.
+    pub fn of(module: &Module) -> Self {
+        let frames = module.stack_frames.clone().and_then(|it| StackFrames::decode(it).ok());
+        Self(frames.unwrap_or_default())
+    }
+
+    /// The innermost line that made an instruction, outside the exporter if there is any.
+    pub fn line_of(&self, instruction: &Instruction) -> Option<SourceLine> {
+        let Self(table) = self;
+        let line_in =
+            |file: &[u8], line| SourceLine { file: String::from_utf8_lossy(file).into(), line };
         let metadata = Metadata::decode(instruction.metadata.clone()).ok()?;
-        if !metadata.file.is_empty() {
-            return Some(written(&metadata.file, metadata.line));
-        }
-        let index = StackFrames::decode(self.stack_frames.clone()?).ok()?;
-        let frame = entry(&index.frames, metadata.frame)?;
-        let place = entry(&index.places, frame.place)?;
-        Some(written(entry(&index.files, place.file)?, place.line))
+        let innermost = entry(&table.frames, metadata.frame);
+        let frames = std::iter::successors(innermost, |frame| entry(&table.frames, frame.caller));
+        let mut lines = frames.take(table.frames.len()).filter_map(|frame| {
+            let place = entry(&table.places, frame.place)?;
+            Some(line_in(entry(&table.files, place.file)?, place.line))
+        });
+        let of_user = lines.clone().find(|it| !EXPORTERS.iter().any(|part| it.file.contains(part)));
+        let given = (!metadata.file.is_empty()).then(|| line_in(&metadata.file, metadata.line));
+        of_user.or(given).or_else(|| lines.next())
+    }
+}
+
+impl fmt::Display for SourceLine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
     }
 }
 

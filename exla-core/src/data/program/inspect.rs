@@ -73,7 +73,7 @@ fn mesh(mut lexer: Lexer<'_>) -> Option<(String, Vec<String>)> {
 }
 
 /// The value of `name` in a custom call's dictionary of attributes.
-pub(crate) fn hook_name_in(attributes: &str) -> Option<String> {
+pub fn hook_name_in(attributes: &str) -> Option<String> {
     hook_name(Lexer::new(attributes))
 }
 

@@ -23,7 +23,7 @@ pub(crate) use facts::DefinitionSite;
 use facts::Facts;
 pub use facts::MainFunction;
 pub(crate) use hiding::Hidden;
-pub(crate) use inspect::hook_name_in;
+pub use inspect::hook_name_in;
 pub(crate) use refusals::{NO_FEEDS, SYMBOLIC_SHAPES};
 use sha2::{Digest, Sha256};
 
@@ -192,6 +192,19 @@ pub impl Program {
     /// Whether it has checks, and so gives a status.
     fn has_checks(&self) -> bool {
         !self.facts.checks.is_empty()
+    }
+
+    /// Those of its checks, in the order of their numbers.
+    fn check_messages(&self) -> Vec<String> {
+        self.facts.checks.iter().map(|check| check.message.clone()).collect()
+    }
+
+    /// The name of each function that defines a kernel, with that kernel's name and attributes.
+    fn kernel_definitions(&self) -> Vec<(&str, (&str, &[i64]))> {
+        let sites = self.definitions().iter();
+        sites
+            .map(|it| (it.symbol.trim_start_matches('@'), (&*it.kernel, &*it.attributes)))
+            .collect()
     }
 
     /// The error of the first of these statuses that is not 0.

@@ -1,9 +1,13 @@
 //! Notes in the text which line of the user's code made each operation, and takes that out again.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 use std::panic::Location;
 
+use parking_lot::Mutex;
+
 use super::quoted;
+use crate::data::hlo::SourceLine;
 
 /// How the text of every traced program begins.
 pub const TRACED_MODULE: &str = "module @exla ";
@@ -15,20 +19,48 @@ pub struct Origin {
     pub operation: &'static str,
     /// Where it was called.
     pub at: &'static Location<'static>,
+    /// If that called an exported program: the exporter's name for the operation, and its line.
+    pub exported: Option<&'static Exported>,
 }
+
+type Exported = (String, Option<SourceLine>);
 
 impl Origin {
     /// The place that called the function in which this is called.
     #[track_caller]
     pub fn caller(operation: &'static str) -> Self {
-        Self { operation, at: Location::caller() }
+        Self { operation, at: Location::caller(), exported: None }
+    }
+
+    /// An operation of the exported program that was called here.
+    pub fn exported(self, name: &str, line: Option<SourceLine>) -> Self {
+        // Each is kept once for good, as the places in Rust are, so that an origin stays a `Copy`.
+        static KNOWN: Mutex<BTreeSet<&Exported>> = Mutex::new(BTreeSet::new());
+        let wanted = (name.to_owned(), line);
+        let mut known = KNOWN.lock();
+        let kept = known.get(&wanted).copied().unwrap_or_else(|| Box::leak(Box::new(wanted)));
+        known.insert(kept);
+        Self { exported: Some(kept), ..self }
+    }
+
+    /// The reason of a mistake here, with the exporter's line if there is one.
+    pub fn explain(&self, reason: impl Display) -> String {
+        match self.exported {
+            Some((name, Some(line))) => format!("{reason} (in {name} at {line})"),
+            Some((name, None)) => format!("{reason} (in {name})"),
+            None => reason.to_string(),
+        }
     }
 }
 
 impl Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { operation, at } = self;
-        write!(f, "loc({}({}:{}:{}))", quoted(operation), quoted(at.file()), at.line(), at.column())
+        let (operation, file, line, column) = match self.exported {
+            Some((name, Some(place))) => (&**name, &*place.file, place.line, 1),
+            Some((name, None)) => (&**name, self.at.file(), self.at.line(), self.at.column()),
+            None => (self.operation, self.at.file(), self.at.line(), self.at.column()),
+        };
+        write!(f, "loc({}({}:{line}:{column}))", quoted(operation), quoted(file))
     }
 }
 

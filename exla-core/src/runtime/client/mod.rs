@@ -14,12 +14,13 @@ use parking_lot::Mutex;
 
 use crate::data::container::Flat;
 use crate::data::container::argument::{ArgumentData, ArgumentParts};
+use crate::data::hlo::Module;
 use crate::data::program::Program;
 use crate::data::{Arguments, Buffer, Platform, Result, invalid};
 use crate::pjrt::Plugin;
 use crate::runtime::cache::{CacheOptions, Caches, CompileStats};
 use crate::runtime::device::{Connection, Device, DeviceAccess, Upload};
-use crate::runtime::executable::{Executable, TF32, XlaOptions, add_option};
+use crate::runtime::executable::{Executable, TF32, XlaOptions, add_option, hlo_on};
 use crate::runtime::processes::Processes;
 use crate::runtime::server::Server;
 
@@ -184,6 +185,24 @@ impl Client {
         let client = Self::builder(plugin).build()?;
         clients.push((Arc::downgrade(&client.device.connection), Arc::downgrade(&client.caches)));
         Ok(client)
+    }
+}
+
+/// The program as the plugin reads it, with the definitions of its kernels.
+pub fn hlo_of_program(client: &Client, program: &Program) -> Result<Module> {
+    match hlo_on(&client.device, program, &client.xla_options)? {
+        Some(module) => Ok(module),
+        None => invalid!("only the CPU and CUDA plugins tell which operations a program has"),
+    }
+}
+
+/// A client of the executable's device, with its options and caches of its own.
+pub fn client_of(executable: &Executable) -> Client {
+    Client {
+        caches: Arc::new(Caches::new(CacheOptions::default())),
+        device: executable.device().clone(),
+        device_is_chosen: true,
+        xla_options: Arc::new(executable.xla_options().clone()),
     }
 }
 

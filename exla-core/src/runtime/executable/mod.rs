@@ -63,6 +63,10 @@ struct Details {
 type ErasedServer = Arc<dyn Any + Send + Sync>;
 
 impl Executable {
+    pub(crate) fn xla_options(&self) -> &XlaOptions {
+        &self.0.compiled.xla_options
+    }
+
     pub(crate) fn new(compiled: Arc<Compiled>, program: Program) -> Result<Self> {
         let discovered = compiled.discovered.as_ref();
         let has_status = program.main().is_some_and(|main| main.status.is_some());
@@ -184,12 +188,16 @@ pub fn unoptimized(executable: &Executable) -> Result<Executable> {
 
 /// The program as the plugin reads it, with the definitions of its kernels, if the plugin tells.
 pub fn hlo_of(executable: &Executable) -> Result<Option<Module>> {
+    hlo_on(executable.device(), executable.program(), executable.xla_options())
+}
+
+pub(crate) fn hlo_on(
+    device: &Device,
+    program: &Program,
+    options: &XlaOptions,
+) -> Result<Option<Module>> {
     ensure_may_wait("compile")?;
-    let options = &executable.0.compiled.xla_options;
-    compile::hlo_of(
-        &Placement::new(executable.device(), executable.program(), options)?,
-        executable.program(),
-    )
+    compile::hlo_of(&Placement::new(device, program, options)?, program)
 }
 
 /// About how much of the host's memory an executable takes.

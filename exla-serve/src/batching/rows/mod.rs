@@ -8,7 +8,7 @@ mod loops;
 mod numbers;
 mod probe;
 
-use exla_core::internal::hlo::Module;
+use exla_core::internal::hlo::{Module, Sources};
 use exla_core::internal::{hlo_of, invalid};
 use exla_core::{Delivery, Error, Result, Tensor};
 
@@ -72,11 +72,11 @@ fn mixed(how: &str) -> Error {
 
 fn describe(module: &Module, Finding { instruction, .. }: Finding<'_>) -> String {
     let name = instruction.source_name().unwrap_or_else(|| instruction.opcode.clone());
-    let Some(place) = module.source_line(instruction) else { return name };
+    let Some(place) = Sources::of(module).line_of(instruction) else { return name };
     // The plugin calls a program's own text `-`.
-    match place.strip_prefix("-:") {
-        Some(line) => format!("{name} at line {line}"),
-        None => format!("{name} at {place}"),
+    match &*place.file {
+        "-" => format!("{name} at line {}", place.line),
+        _ => format!("{name} at {place}"),
     }
 }
 
