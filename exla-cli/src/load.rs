@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use exla::{Client, DiskCache, DumpInfo, Executable, Hooks, Plugin, Program, Step};
 use exla_core::internal::{InFile, is_dump};
+use exla_stream::internal::step_of_loop;
 
 use crate::args::{Backend, Counts};
 
@@ -101,7 +102,7 @@ impl<'a> ProgramFile<'a> {
                 outputs.unwrap_or(1),
             ));
         }
-        let step = self.named(Step::from_executable(self.executable(client)?))?;
+        let step = self.named(step_of_loop(client, self.executable(client)?))?;
         let replicas = step.executable(Hooks::new())?.program().replicas();
         let signature = step.signature()?;
         for (flag, given, of_all) in [

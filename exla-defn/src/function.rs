@@ -16,7 +16,7 @@ use crate::plan::Plan;
 use crate::status::{Check, with_status};
 use crate::topology::Topology;
 use crate::trace::{record, user};
-use crate::{Expr, emit};
+use crate::{Expr, Returned, emit};
 
 #[derive(Clone)]
 pub(crate) struct Function {
@@ -82,7 +82,7 @@ impl Function {
 
     /// Traces a user's closure, whose argument is nested as `input` says. Also gives the nesting of
     /// its result.
-    pub fn trace<In: Container<Expr>, Out: Container<Expr>>(
+    pub fn trace<In: Container<Expr>, Out: Returned>(
         origin: Origin,
         topology: &Topology,
         parameters: Vec<Parameter>,
@@ -92,7 +92,7 @@ impl Function {
         let mut output = Structure::default();
         let function = Self::trace_leaves(origin, topology, parameters, |leaves| {
             let argument = input.rebuild(leaves)?;
-            let results = Flat::of(&user(|| closure(argument)));
+            let results = Flat::of(&user(|| closure(argument)).into_result()?);
             output = results.structure;
             Ok(results.leaves.into_vec())
         })?;

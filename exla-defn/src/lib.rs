@@ -19,6 +19,7 @@ mod function;
 mod grad;
 mod graph;
 mod group;
+mod import;
 #[doc(hidden)]
 pub mod internal;
 mod interpret;
@@ -29,6 +30,7 @@ pub mod ops;
 mod plan;
 mod product;
 mod replay;
+mod returned;
 mod status;
 mod topology;
 mod trace;
@@ -42,8 +44,10 @@ pub use grad::{
     checkpoint, custom_gradient, grad, hessian_vector_product, jacobian, jvp, value_and_grad,
     value_and_grad_with_aux, zip_leaves,
 };
+pub use import::CallInTrace;
 pub use jit::{Jit, JitCall, LazyTransfers, Lowered, Tracing};
 pub use kernel::{Definition, Kernel, Vmap, VmapCall};
 pub use product::{Precision, Product};
+pub use returned::Returned;
 pub use tracer::Tracer;
 pub use vmap::{Along, Shared, VmapArguments, vmap, vmap_to};

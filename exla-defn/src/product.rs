@@ -102,15 +102,20 @@ impl Product {
     pub(crate) fn element_for(self, operand: &Typespec) -> Result<ElementType> {
         let narrow = operand.element();
         let wide = self.result.unwrap_or(narrow);
-        let same_kind = (narrow.is_float() && wide.is_float())
-            || (narrow.is_complex() && wide.is_complex())
-            || (narrow.is_signed() && wide.is_signed())
-            || (narrow.is_unsigned() && wide.is_integer());
-        if wide != narrow && !(same_kind && wide.size() > narrow.size()) {
+        if !can_widen(narrow, wide) {
             invalid!(
                 "a product of {operand} cannot give {wide}; the result must be a wider type of the same kind, so `convert` it afterwards"
             );
         }
         Ok(wide)
     }
+}
+
+/// Whether a product of the narrow type can give the wide one.
+pub(crate) fn can_widen(narrow: ElementType, wide: ElementType) -> bool {
+    let same_kind = (narrow.is_float() && wide.is_float())
+        || (narrow.is_complex() && wide.is_complex())
+        || (narrow.is_signed() && wide.is_signed())
+        || (narrow.is_unsigned() && wide.is_integer());
+    wide == narrow || (same_kind && wide.size() > narrow.size())
 }

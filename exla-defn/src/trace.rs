@@ -10,8 +10,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use exla_core::internal::hlo::Module;
 use exla_core::internal::{Origin, check_limit, invalid};
-use exla_core::{Error, Platform, Result, Typespec};
+use exla_core::{Error, Platform, Program, Result, Typespec};
 use exla_hooks::Hooks;
 use smallvec::SmallVec;
 
@@ -39,6 +40,8 @@ pub(crate) struct Trace {
     pub topology: Topology,
     /// Whom collective operations reach.
     pub group: Group,
+    /// The exported programs that it has called, as the plugin read them.
+    pub programs: Vec<(Program, Arc<Module>)>,
 }
 
 struct Scope {
@@ -75,6 +78,7 @@ pub(crate) fn record(
         defaults: Hooks::new(),
         topology: topology.clone(),
         group: Group::Everyone,
+        programs: Vec::new(),
     }));
     let outcome = catch_unwind(AssertUnwindSafe(|| attempt(origin, || region(specs, body))));
     let trace = TRACE.replace(outer).expect("the trace that was put there above");
@@ -109,11 +113,16 @@ pub(crate) fn with_origin<T>(origin: Origin, build: impl FnOnce() -> Result<T>) 
     let outcome = build();
     with(|trace| {
         trace.origin = outer;
-        if let (Err(error), Origin { operation, at }) = (&outcome, origin) {
-            trace.mistake = Some(Error::Trace { operation, at, reason: error.to_string() });
+        if let (Err(error), Origin { operation, at, .. }) = (&outcome, origin) {
+            trace.mistake = Some(Error::Trace { operation, at, reason: origin.explain(error) });
         }
         outcome
     })
+}
+
+/// Ends the trace with this very error, unless a mistake has ended it already.
+pub(crate) fn fail_with(error: Error) {
+    let _ = with(|trace| Ok(trace.mistake.replace(error)));
 }
 
 /// Calls a user's closure, in which each operation speaks for itself again.

@@ -4,9 +4,9 @@ use exla_core::container::Flat;
 use exla_core::internal::{ArgumentParts, Origin};
 use exla_core::{Arguments, Container, Delivery, Platform, Program, Result};
 
-use crate::Expr;
 use crate::function::{Function, UnusedArguments, parameters_for};
 use crate::topology::Topology;
+use crate::{Expr, Returned};
 
 /// No client says how many there are, and the text of a collective operation lists them all.
 const MOST_DEVICES: usize = 1 << 16;
@@ -35,6 +35,7 @@ impl Default for Tracer {
             mesh: Vec::new(),
             platform: Platform::Cpu,
             uses_kernels: true,
+            client: None,
         };
         Self { topology }
     }
@@ -67,7 +68,7 @@ impl Tracer {
     /// # Errors
     /// [`Error::Trace`](exla_core::Error::Trace) gives the line of a mistake in the function.
     #[track_caller]
-    pub fn trace<In: Container<Expr>, Out: Container<Expr>>(
+    pub fn trace<In: Container<Expr>, Out: Returned>(
         &self,
         function: impl FnOnce(In) -> Out,
         arguments: impl Arguments<With<Expr> = In>,

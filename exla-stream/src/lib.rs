@@ -8,6 +8,7 @@
 mod channel;
 mod checks;
 mod driver;
+mod exported;
 mod gate;
 mod halves;
 #[doc(hidden)]

@@ -5,10 +5,11 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use exla_core::container::{Flat, Structure};
-use exla_core::internal::ensure_may_wait;
+use exla_core::internal::{client_of, ensure_may_wait};
 use exla_core::{Arguments, Buffer, Client, Container, Executable, Program, Result, Tensor};
 use exla_hooks::Hooks;
 
+use crate::exported::step_of_loop;
 use crate::lone::LoneStream;
 use crate::pool::source::PoolSource;
 use crate::wrap::compile_loop;
@@ -29,14 +30,11 @@ pub trait LoopSource: Send + Sync {
     fn executable(&self, hooks: &mut Hooks<'static>) -> Result<Executable>;
 
     /// The step as a pool needs it, if it can be mapped over rows.
-    fn for_pool(self: Arc<Self>) -> Option<Arc<dyn PoolSource>> {
-        None
-    }
-}
+    fn for_pool(self: Arc<Self>) -> Option<Arc<dyn PoolSource>>;
 
-impl LoopSource for Executable {
-    fn executable(&self, _: &mut Hooks<'static>) -> Result<Executable> {
-        Ok(self.clone())
+    /// Whether a pool whose batch cannot be made lets its streams take turns, and does not fail.
+    fn runs_without_a_batch(&self) -> bool {
+        false
     }
 }
 
@@ -74,13 +72,12 @@ impl Step {
     /// Its arguments are `inputs` inputs, then the state, then the constants. Its results are
     /// `outputs` outputs, then the next state.
     pub fn compile(client: &Client, step: &Program, inputs: usize, outputs: usize) -> Result<Self> {
-        Self::from_executable(compile_loop(client, step, inputs, outputs)?)
+        step_of_loop(client, compile_loop(client, step, inputs, outputs)?)
     }
 
     /// Takes a loop that [`Step::executable`] gave, perhaps by way of a dump or a store.
     pub fn from_executable(executable: Executable) -> Result<Self> {
-        StreamSignature::of_loop(executable.program())?;
-        Ok(step_from_source(Arc::new(executable), Structures::default()))
+        step_of_loop(&client_of(&executable), executable)
     }
 }
 
@@ -115,7 +112,7 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Step<O, A> {
     /// Makes a pool, whose streams share these constants and are stepped together.
     ///
     /// It compiles a loop for each power of two below the number of slots, and one for all of them.
-    /// A pool of an exported step limits how many streams are open, but does not batch them.
+    /// An exported step is traced for that. If it cannot be, its streams take turns, with a warning.
     pub fn pool(&self, constants: impl Arguments, options: PoolOptions) -> Result<Pool<O, A>> {
         Pool::new(self, Flat::of(&constants), options)
     }

@@ -60,6 +60,17 @@ pub fn compile_loop(
     client.compile(&wrap(step, inputs, outputs, is_gated)?)
 }
 
+/// The step that a loop was made around.
+pub(crate) fn step_inside(looped: &Program) -> Result<Program> {
+    let head = format!("func.func private {STEP}");
+    let parts = looped.text().zip(looped.main()).and_then(|(text, main)| {
+        let (before, rest) = text.split_at(main.head.start);
+        Some((before, rest.split_once(&head)?.1))
+    });
+    let (before, after) = parts.ok_or_else(|| Error::Program("the loop has no step".into()))?;
+    Program::from_text(&format!("{before}func.func public @main{after}"))
+}
+
 fn wrap(step: &Program, inputs: usize, outputs: usize, is_gated: bool) -> Result<Program> {
     let (Some(text), Some(main), Some(signature)) = (step.text(), step.main(), step.signature())
     else {

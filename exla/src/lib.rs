@@ -59,10 +59,10 @@ pub use exla_core::{
     Typespec, bf16, block_on, container, f16, files, limits, server,
 };
 pub use exla_defn::{
-    Along, Axes, Axis, Expr, INFER, Jit, JitCall, KeepDims, LazyTransfers, Lowered, Operand,
-    Precision, Product, Shared, Tracer, Tracing, UsedInput, VmapArguments, checkpoint,
-    custom_gradient, grad, hessian_vector_product, jacobian, jvp, nn, ops, value_and_grad,
-    value_and_grad_with_aux, vmap, vmap_to, zip_leaves,
+    Along, Axes, Axis, CallInTrace, Expr, INFER, Jit, JitCall, KeepDims, LazyTransfers, Lowered,
+    Operand, Precision, Product, Returned, Shared, Tracer, Tracing, UsedInput, VmapArguments,
+    checkpoint, custom_gradient, grad, hessian_vector_product, jacobian, jvp, nn, ops,
+    value_and_grad, value_and_grad_with_aux, vmap, vmap_to, zip_leaves,
 };
 pub use exla_derive::Container;
 pub use exla_hooks::{
@@ -89,10 +89,10 @@ pub mod kernel {
 pub mod prelude {
     pub use crate::ops::*;
     pub use crate::{
-        Arguments, BoxError, Buffer, Client, Container, Deferred, Donate, ElementType, Executable,
-        Expr, HookCall, Hooks, INFER, Jit, KeepDims, Lazy, LazyTransfers, Program, Run, Step,
-        Stream, StreamOptions, Tensor, TensorView, Tracing, Typespec, WithHooks, custom_gradient,
-        grad, value_and_grad, value_and_grad_with_aux, zip_leaves,
+        Arguments, BoxError, Buffer, CallInTrace, Client, Container, Deferred, Donate, ElementType,
+        Executable, Expr, HookCall, Hooks, INFER, Jit, KeepDims, Lazy, LazyTransfers, Program, Run,
+        Step, Stream, StreamOptions, Tensor, TensorView, Tracing, Typespec, WithHooks,
+        custom_gradient, grad, value_and_grad, value_and_grad_with_aux, zip_leaves,
     };
 }
 

@@ -17,8 +17,14 @@ pub(super) fn unary(kind: Unary, at: &Backward) -> Result<Gradients> {
     Ok(vec![Some(match kind {
         Unary::Abs if is_complex => x.conj() * (g / y.equal(0).select(1, y)).complex(0),
         Unary::Abs => x.greater_equal(0).select(g, -g),
+        Unary::Acos => -g * ((1 - x) * (1 + x)).rsqrt(),
+        Unary::Acosh => g * (x - 1).rsqrt() * (x + 1).rsqrt(),
+        Unary::Asin => g * ((1 - x) * (1 + x)).rsqrt(),
+        Unary::Asinh => g * (x * x + 1).rsqrt(),
+        Unary::Atanh => g / ((1 - x) * (1 + x)),
         Unary::Cbrt => g / (3 * y * y),
         Unary::Cos => -g * x.sin(),
+        Unary::Cosh => g * x.unary(Unary::Sinh)?,
         Unary::Erf => g * FRAC_2_SQRT_PI * (-x * x).exp(),
         Unary::ErfInv => g / FRAC_2_SQRT_PI * (y * y).exp(),
         Unary::Exp => g * y,
@@ -38,6 +44,7 @@ pub(super) fn unary(kind: Unary, at: &Backward) -> Result<Gradients> {
             });
         }
         Unary::Sin => g * x.cos(),
+        Unary::Sinh => g * x.unary(Unary::Cosh)?,
         Unary::Sqrt => g * 0.5 / y,
         Unary::Tan => g * (1 + y * y),
         Unary::Tanh => g * (1 + y) * (1 - y),

@@ -4,6 +4,7 @@ mod call;
 mod call_async;
 mod check_example;
 mod executables;
+mod exported;
 mod lowered;
 mod pool;
 mod pooled;
@@ -59,7 +60,7 @@ pub enum LazyTransfers {
 #[must_use]
 pub struct Jit<'f, In, Out> {
     client: Client,
-    function: Box<dyn Fn(In) -> Out + Send + Sync + 'f>,
+    function: Box<dyn Fn(In) -> Result<Out> + Send + Sync + 'f>,
     origin: Origin,
     lazy: LazyTransfers,
     topology: Topology,
@@ -187,6 +188,7 @@ fn topology_of(client: &Client) -> Topology {
         mesh: Vec::new(),
         platform: client.platform(),
         uses_kernels: client.uses_kernels(),
+        client: Some(client.clone()),
     }
 }
 

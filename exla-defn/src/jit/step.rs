@@ -10,11 +10,11 @@ use exla_stream::Step;
 use exla_stream::internal::{LoopSource, PoolSource, Structures, compile_loop, step_from_source};
 
 use super::executables::Executables;
-use crate::Expr;
 use crate::function::{Function, UnusedArguments, parameters_for};
 use crate::ops::{check_like, placeholders, rebuilt};
 use crate::topology::Topology;
 use crate::trace::user;
+use crate::{Expr, Returned};
 
 pub(super) struct TracedStep {
     pub client: Client,
@@ -43,9 +43,10 @@ pub(super) fn trace<
     O: Container<Expr>,
     A: Container<Expr>,
     K: Container<Expr>,
+    R: Returned<Value = (O, A)>,
 >(
     Setting { client, origin, topology, defaults }: Setting,
-    step: impl FnOnce(I, A, K) -> (O, A),
+    step: impl FnOnce(I, A, K) -> R,
     input: &impl Arguments,
     accumulator: &impl Arguments,
     constants: &impl Arguments,
@@ -65,7 +66,7 @@ pub(super) fn trace<
         let kept = rebuilt(&constants, kept)?;
         let for_paths = placeholders(&state);
 
-        let (made, next) = user(|| step(fed, state, kept));
+        let (made, next) = user(|| step(fed, state, kept)).into_result()?;
         let next = Flat::of(&next);
         check_like("the next accumulator", &accumulator, &next, &for_paths)?;
         output = Flat::of(&made);

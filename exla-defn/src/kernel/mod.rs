@@ -3,15 +3,19 @@
 pub(crate) mod builtin;
 mod vmap;
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use exla_core::internal::{KernelBodies, check_count, invalid};
 use exla_core::{CpuBody, CudaBody, Platform, Result, Typespec};
+use parking_lot::Mutex;
 
 pub use self::vmap::{Vmap, VmapCall};
 use crate::Expr;
 use crate::graph::{KernelUse, Op};
 use crate::trace::{Exprs, push_node, region, try_op, user};
+
+static REGISTERED: Mutex<BTreeMap<&str, &Kernel>> = Mutex::new(BTreeMap::new());
 
 /// Computes a kernel's results from its operands and its attributes, with ordinary operations.
 pub type Definition = fn(&[Expr], &[i64]) -> Result<Vec<Expr>>;
@@ -76,7 +80,14 @@ impl Kernel {
     /// # Errors
     /// If another kernel has this name.
     pub fn register(&'static self) -> Result<()> {
-        self.bodies.register()
+        self.bodies.register()?;
+        REGISTERED.lock().insert(self.name(), self);
+        Ok(())
+    }
+
+    pub(crate) fn named(name: &str) -> Option<&'static Self> {
+        let built_in = builtin::ALL.iter().find(|kernel| kernel.name() == name);
+        built_in.copied().or_else(|| REGISTERED.lock().get(name).copied())
     }
 
     /// Calls it in a trace. The attributes are numbers that are fixed in the program, and that the
@@ -119,7 +130,7 @@ impl Kernel {
         }
     }
 
-    fn push_as_defined(
+    pub(crate) fn push_as_defined(
         &'static self,
         operands: &[Expr],
         attributes: &[i64],

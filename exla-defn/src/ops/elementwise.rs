@@ -73,9 +73,15 @@ macro_rules! kinds {
 
 kinds!(Unary {
     Abs "stablehlo.abs" Signed,
+    Acos "chlo.acos" Inexact,
+    Acosh "chlo.acosh" Inexact,
+    Asin "chlo.asin" Inexact,
+    Asinh "chlo.asinh" Inexact,
+    Atanh "chlo.atanh" Inexact,
     Cbrt "stablehlo.cbrt" Floats,
     Ceil "stablehlo.ceil" Floats,
     Cos "stablehlo.cosine" Inexact,
+    Cosh "chlo.cosh" Inexact,
     CountOnes "stablehlo.popcnt" Integers,
     Erf "chlo.erf" Floats,
     ErfInv "chlo.erf_inv" Floats,
@@ -96,6 +102,7 @@ kinds!(Unary {
     Sigmoid "stablehlo.logistic" Inexact,
     Sign "stablehlo.sign" Signed,
     Sin "stablehlo.sine" Inexact,
+    Sinh "chlo.sinh" Inexact,
     Sqrt "stablehlo.sqrt" Inexact,
     Tan "stablehlo.tan" Inexact,
     Tanh "stablehlo.tanh" Inexact,
@@ -389,7 +396,7 @@ impl Expr {
         })
     }
 
-    pub(super) fn unary(self, kind: Unary) -> Result<Self> {
+    pub(crate) fn unary(self, kind: Unary) -> Result<Self> {
         let spec = self.checked()?;
         if kind == Unary::Abs && spec.element().is_unsigned() {
             return Ok(self);

@@ -81,7 +81,7 @@ pub fn sort_by<C: Container<Expr>>(
 }
 
 /// The sorted values, and then the permutation. XLA drops that if nothing uses it.
-fn sorted(
+pub(crate) fn sorted(
     values: &[Expr],
     axis: Axis,
     before: impl FnOnce(&[Expr], &[Expr]) -> Result<Expr>,

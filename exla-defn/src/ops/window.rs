@@ -75,7 +75,7 @@ impl Window {
     }
 
     /// Whether a fitted window sees only padding, which XLA would allocate in full before it cuts.
-    fn cuts_away(&self, dims: &[usize]) -> bool {
+    pub(crate) fn cuts_away(&self, dims: &[usize]) -> bool {
         let mut axes = self.edges().iter().zip(dims);
         axes.any(|(&(before, after), &size)| before.min(0) + after.min(0) <= -(size as i64))
     }

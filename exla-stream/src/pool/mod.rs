@@ -32,6 +32,7 @@ use self::slots::FreeSlots;
 pub(crate) use self::slots::SlotLease;
 use crate::checks::{check, place, split_parameters};
 use crate::driver::Scheduler;
+use crate::exported::warn_of_turns;
 use crate::lone::LoneStream;
 use crate::owner::Opened;
 use crate::step::{Structures, pool_source};
@@ -59,7 +60,7 @@ enum Kind {
     Unbatched(Box<Unbatched>),
 }
 
-/// An exported step, whose streams each have their own loop.
+/// A step that cannot be batched, whose streams each have their own loop.
 struct Unbatched {
     executable: Executable,
     structures: Arc<Structures>,
@@ -77,14 +78,20 @@ impl<O: Container<Tensor>, A: Container<Buffer>> Pool<O, A> {
             invalid!("a pool must have from 1 to 65,536 slots, not {}", options.slots);
         }
         let structures = step.structures.clone();
-        let kind = match pool_source(step) {
-            Some(source) => {
-                Kind::Batched(BatchedPool::new(source, structures, constants, &options)?)
-            }
-            None => {
+        let batch =
+            |source| BatchedPool::new(source, structures.clone(), constants.clone(), &options);
+        let batched = match pool_source(step).map(batch).transpose() {
+            Err(cause) if step.source.runs_without_a_batch() => Err(cause),
+            outcome => Ok(outcome?),
+        };
+        let kind = match batched {
+            Ok(Some(batched)) => Kind::Batched(batched),
+            unbatched => {
                 let executable = step.executable(options.hooks.clone())?;
                 let (_, parameters) = split_parameters(&executable);
                 let placed = place(executable.device(), "constant", parameters, None, constants)?;
+                // The cause may have been the constants, and then the error above says so.
+                unbatched.err().iter().for_each(warn_of_turns);
                 let constants = Flat::new(placed, Default::default());
                 Kind::Unbatched(Box::new(Unbatched { executable, structures, constants }))
             }

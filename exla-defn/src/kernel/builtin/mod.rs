@@ -34,12 +34,17 @@ pub(crate) use self::sample::SAMPLE;
 const MISFIT: &str = "its tensors do not fit each other";
 
 macro_rules! register {
-    ($($kernel:ident),*) => {$(inventory::submit!(BuiltIn(&$kernel.bodies));)*};
+    ($($kernel:ident)*) => {
+        pub(super) static ALL: &[&super::Kernel] = &[$(&$kernel),*];
+        $(inventory::submit!(BuiltIn(&$kernel.bodies));)*
+    };
 }
 
-register!(LINEAR, MATMUL, DENSE, ATTEND, ATTEND_ROWS, ATTEND_ALL, READ_BLOCKS, WRITE_BLOCKS);
-register!(ARGMAX, COS_SIN, GELU, LAYER_NORM, RMS_NORM, ROTATE, SWIGLU, GEGLU);
-register!(LINEARS, DEQUANTIZE, ATTEND_PAGES, ATTEND_PACKED, BLANK, SAMPLE);
+register! {
+    LINEAR MATMUL DENSE ATTEND ATTEND_ROWS ATTEND_ALL READ_BLOCKS WRITE_BLOCKS
+    ARGMAX COS_SIN GELU LAYER_NORM RMS_NORM ROTATE SWIGLU GEGLU
+    LINEARS DEQUANTIZE ATTEND_PAGES ATTEND_PACKED BLANK SAMPLE
+}
 
 /// An attribute that holds the bits of a float.
 fn float_attribute(bits: i64) -> f64 {
