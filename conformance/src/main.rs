@@ -1,8 +1,12 @@
-//! Runs cases from outside the project through the command line.
+//! Runs cases from outside the project through the command line, and inside a trace.
 //!
 //! A case is a folder with `program.mlir` or `program.mlirbc`, `inputs.npz` and `expected.npz`, or
 //! with `step.mlir`, `in.jsonl` and `out.jsonl`, and perhaps `state.npz`, `const.npz`,
-//! `final_state.npz` and `hooks.jsonl`.
+//! `final_state.npz` and `hooks.jsonl`. A program may also have `cotangents.npz`, one for each result,
+//! and `gradients.npz`, one for each argument of floats.
+
+mod compare;
+mod traced;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -10,12 +14,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use exla::Scalar;
-use exla::files::TensorFile;
-use serde_json::Value;
 
-const TOLERANCE: f64 = 1e-4;
-const TOLERANCE_OF_16_BITS: f64 = 3e-2;
+use self::compare::{compare_files, compare_lines};
 
 #[derive(Parser)]
 struct Options {
@@ -42,11 +42,12 @@ fn main() -> Result<()> {
     let cases = &cases;
     let failed: usize = std::thread::scope(|scope| {
         let start = |plugin| scope.spawn(move || failures(options, plugin, cases));
-        let threads: Vec<_> = options.plugins.iter().map(PathBuf::as_path).map(start).collect();
+        let mut threads: Vec<_> = options.plugins.iter().map(PathBuf::as_path).map(start).collect();
+        threads.push(scope.spawn(|| traced::failures(cases, options.distilgpt2.as_deref())));
         threads.into_iter().map(|thread| thread.join().expect("no check panics")).sum()
     });
-    let passed = cases.len() * options.plugins.len() - failed;
-    println!("conformance: {passed} passed, {failed} failed");
+    let ways = options.plugins.len() + 1;
+    println!("conformance: {} cases in {ways} ways, {failed} failed", cases.len());
     ensure!(failed == 0, "some cases failed");
     Ok(())
 }
@@ -87,21 +88,23 @@ fn find(folder: &Path, cases: &mut Vec<PathBuf>) -> Result<()> {
     Ok(())
 }
 
+fn program_in(case: &Path) -> PathBuf {
+    let bytecode = case.join("program.mlirbc");
+    if bytecode.exists() { bytecode } else { case.join("program.mlir") }
+}
+
 fn check_program(command: &mut Command, case: &Path, scratch: &Path) -> Result<()> {
-    let program = Some(case.join("program.mlirbc"))
-        .filter(|path| path.exists())
-        .unwrap_or(case.join("program.mlir"));
     let output = scratch.join("output.npz");
     quietly(
         command
             .arg("run")
-            .arg(program)
+            .arg(program_in(case))
             .arg("--input")
             .arg(case.join("inputs.npz"))
             .arg("--output")
             .arg(&output),
     )?;
-    compare_tensors(&case.join("expected.npz"), &output)
+    compare_files(&case.join("expected.npz"), &output)
 }
 
 fn check_stream(
@@ -133,7 +136,7 @@ fn check_stream(
         compare_lines(&case.join("hooks.jsonl"), &fs::read_to_string(hooks)?)?;
     }
     if case.join("final_state.npz").exists() {
-        compare_tensors(&case.join("final_state.npz"), &state)?;
+        compare_files(&case.join("final_state.npz"), &state)?;
     }
     Ok(())
 }
@@ -148,59 +151,4 @@ fn quietly(command: &mut Command) -> Result<String> {
         String::from_utf8_lossy(&output.stderr)
     );
     Ok(String::from_utf8(output.stdout)?)
-}
-
-fn compare_tensors(expected: &Path, found: &Path) -> Result<()> {
-    let mut expected = TensorFile::open(expected)?;
-    let mut found = TensorFile::open(found)?;
-    let keys: Vec<String> = expected.keys().map(String::from).collect();
-    ensure!(found.keys().eq(keys.iter().map(String::as_str)), "the keys differ from {keys:?}");
-    for key in keys {
-        let expected = expected.read(&key)?;
-        let found = found.read(&key)?;
-        let tolerance =
-            if expected.spec().element().size() <= 2 { TOLERANCE_OF_16_BITS } else { TOLERANCE };
-        let agree = |pair| match pair {
-            (Scalar::Float(a), Scalar::Float(b)) => close(a, b, tolerance),
-            (Scalar::Complex(a), Scalar::Complex(b)) => {
-                (a - b).norm() <= tolerance * (1.0 + a.norm())
-                    || close(a.re, b.re, tolerance) && close(a.im, b.im, tolerance)
-            }
-            (a, b) => a == b,
-        };
-        let same =
-            expected.spec() == found.spec() && expected.scalars().zip(found.scalars()).all(agree);
-        ensure!(same, "{key}: expected {expected:?}, got {found:?}");
-    }
-    Ok(())
-}
-
-fn compare_lines(expected: &Path, found: &str) -> Result<()> {
-    let parse =
-        |text: &str| text.lines().map(serde_json::from_str::<Value>).collect::<Result<Value, _>>();
-    let wanted = parse(&fs::read_to_string(expected)?)?;
-    let found = parse(found)?;
-    ensure!(alike(&wanted, &found), "{}: expected {wanted}, got {found}", expected.display());
-    Ok(())
-}
-
-fn alike(expected: &Value, found: &Value) -> bool {
-    match (expected, found) {
-        (Value::Array(a), Value::Array(b)) => {
-            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| alike(a, b))
-        }
-        (Value::Object(a), Value::Object(b)) => {
-            a.keys().eq(b.keys()) && a.values().zip(b.values()).all(|(a, b)| alike(a, b))
-        }
-        (Value::Number(a), Value::Number(b)) if a.is_f64() => {
-            a.as_f64().zip(b.as_f64()).is_some_and(|(a, b)| close(a, b, TOLERANCE))
-        }
-        _ => expected == found,
-    }
-}
-
-fn close(expected: f64, found: f64, tolerance: f64) -> bool {
-    let near =
-        expected.is_finite() && (expected - found).abs() <= tolerance * (1.0 + expected.abs());
-    near || expected == found || (expected.is_nan() && found.is_nan())
 }
