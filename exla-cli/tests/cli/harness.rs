@@ -130,7 +130,7 @@ impl Invocation {
         self
     }
 
-    #[cfg(feature = "models")]
+    #[cfg(feature = "hub")]
     pub fn without(mut self, is_unwanted: impl Fn(&str) -> bool) -> Self {
         let names = std::env::vars_os().map(|(name, _)| name);
         for name in names.filter(|name| is_unwanted(&name.to_string_lossy().to_uppercase())) {

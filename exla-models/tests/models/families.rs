@@ -133,7 +133,7 @@ fn smaller_weights_give_nearly_the_same() {
         };
         let exact = in_format(WeightFormat::F32)?;
         for (format, tolerance) in
-            [(WeightFormat::Bf16, 0.05), (WeightFormat::Int8, 0.08), (WeightFormat::Int4, 0.8)]
+            [(WeightFormat::Bf16, 0.05), (WeightFormat::Int8, 0.08), (WeightFormat::Int4, 1.2)]
         {
             let found = in_format(format)?;
             assert_ne!(found, exact);

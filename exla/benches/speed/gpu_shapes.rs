@@ -165,27 +165,28 @@ impl Subject {
         tokens.map(|token| (token % self.vocabulary) as u32).collect()
     }
 
-    /// The microseconds of a step in which this many conversations each get a token.
+    /// The microseconds of a step in which this many conversations each get a token. The engine runs
+    /// ahead of its readers, so the prompts' share is found by a run that ends with them.
     fn time_step(&mut self, count: usize) -> Result<f64> {
+        Ok((self.time_answers(count, 1 + NEW_TOKENS)? - self.time_answers(count, 1)?)
+            / NEW_TOKENS as f64)
+    }
+
+    fn time_answers(&mut self, count: usize, tokens: usize) -> Result<f64> {
         let prompts = Vec::from_iter((0..count).map(|_| self.new_prompt(PROMPT_TOKENS / count)));
-        let sampling = Sampling::new().max_tokens(1 + NEW_TOKENS);
+        let sampling = Sampling::new().max_tokens(tokens);
+        let start = Instant::now();
         let mut answers =
             self.engine.submit_all(prompts.iter().map(|it| (it.clone(), sampling.clone())))?;
-        let mut made = Vec::new();
-        for answer in &mut answers {
-            made.push(vec![answer.next().context("an answer is empty")??.id]);
-        }
-        let start = Instant::now();
-        for (tokens, answer) in made.iter_mut().zip(&mut answers) {
-            tokens.extend(ids(answer)?);
-        }
+        let made = answers.iter_mut().map(ids).collect::<Result<Vec<_>>>()?;
         let time = start.elapsed().as_secs_f64() * 1e6;
 
-        for (prompt, tokens) in prompts.iter().zip(made).take(4) {
+        let checked = if tokens > PAGE_TOKENS { 4 } else { 0 };
+        for (prompt, tokens) in prompts.iter().zip(made).take(checked) {
             let longer = [prompt, &tokens[..PAGE_TOKENS]].concat();
             let (next, _) = first_token(&self.engine, &longer, prompt.len())?;
             self.agreements.push(next == tokens[PAGE_TOKENS]);
         }
-        Ok(time / NEW_TOKENS as f64)
+        Ok(time)
     }
 }

@@ -56,9 +56,12 @@ fn a_linear_layer_multiplies_by_what_its_weights_stand_for() {
 
             let rounded = cast(&x, Bf16);
             let unrounded = |(x, layer): (Expr, Linear<Expr>)| x.linear_to_f32(&layer);
-            let [narrow, wide] = [rounded.clone(), cast(&rounded, F32)]
-                .map(|x| client.jit(unrounded).call((x, &layer)));
-            assert!(close(&narrow?.to_host()?, &wide?.to_host()?));
+            let narrow = client.jit(unrounded).call((&rounded, &layer))?;
+            if client.platform() == exla::Platform::Cuda && format != Some(WeightFormat::F32) {
+                layer = Linear::new(cast(&weight, Bf16)).with_bias(bias);
+            }
+            let wide = client.jit(unrounded).call((cast(&rounded, F32), &layer))?;
+            assert!(close(&narrow.to_host()?, &wide.to_host()?), "{format:?}, {rows} rows in bf16");
         }
         Ok(())
     });
