@@ -1,4 +1,4 @@
-//! Linear layers and attention on the CPU, as plain functions on slices.
+//! Linear layers, convolutions and attention on the CPU, as plain functions on slices.
 //!
 //! Nothing here knows of XLA. Weights are read as they are stored, and all sums are in `f32`. The
 //! vector instructions are chosen at run time, and a result never depends on the number of threads.
@@ -8,6 +8,7 @@ mod argmax;
 mod attend_all;
 mod attention;
 mod blocks;
+mod conv;
 mod float_mode;
 mod isa;
 mod paged;
@@ -26,6 +27,7 @@ pub use argmax::argmax;
 pub use attend_all::{AttendAll, Heads};
 pub use attention::{AttentionShape, Cache, Place, attend, attend_rows};
 pub use blocks::{BlockFormat, dequantize, quantize};
+pub use conv::{ConvAxis, Convolution};
 pub use paged::{NewTokens, PAGE_TOKENS, PackedAttention, PagedAttention, Pages};
 pub use product::{
     Layer, Layout, ProductShape, Weights, apply_layers, multiply, multiply_and_add, multiply_bf16,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytemuck::TransparentWrapper;
 
 use super::lanes::{self, LaneBlock, SideBySide};
-use super::{Block, FEW_ROWS, Layout, Output, TASK_COLUMNS, TASK_ROWS, WORTH_SHARING, Weights};
+use super::{Block, FEW_ROWS, Layout, Output, TASK_COLUMNS, WORTH_SHARING, Weights, task_rows};
 use crate::blocks::{self, BlockProduct, RoundedRows};
 use crate::stored::{Matrix, Scaled, Stored};
 use crate::{BLOCK, Instructions, Threads};
@@ -94,7 +94,7 @@ fn task_size(rows: usize, columns: usize, are_in_blocks: bool, threads: Threads)
     } else if BATCH_ROWS.contains(&rows) {
         [rows, share(6).min(512).next_multiple_of(lanes::TILE_COLUMNS)]
     } else {
-        [TASK_ROWS, TASK_COLUMNS]
+        [task_rows(rows, columns, threads), TASK_COLUMNS]
     }
 }
 

@@ -7,11 +7,11 @@ use std::ops::Range;
 use super::tile::Strip;
 use super::{Block, Layout};
 use crate::stored::{Matrix, Stored};
-use crate::vectors::{MOST_LANES, Vector};
+use crate::vectors::{CACHE_LINE, MOST_LANES, Vector, prefetch_far};
 
 const PANEL_VALUES: usize = 12 << 10;
 /// The rows of a full tile.
-const TILE_ROWS: usize = 6;
+pub(super) const TILE_ROWS: usize = 6;
 
 #[repr(align(64))]
 struct Panel([f32; PANEL_VALUES]);
@@ -41,8 +41,30 @@ pub(super) fn by_strips<V: Vector, T: Stored, const ACROSS: usize>(
             let left = source.columns.start - block.columns.start;
             let columns = left..left + source.columns.len();
             let strip = Strip { inputs: inputs.clone(), weights: panel, stride: width, columns };
+            // The next panel's rows lie too far apart for the processor to see them coming.
+            let (next_input, next_column) = match inputs.end < block.x.width {
+                _ if source.columns.end < block.columns.end => (inputs.start, source.columns.end),
+                true => (inputs.end, block.columns.start),
+                false => (0, block.columns.end),
+            };
+            let count = if block.layout == Layout::InOut {
+                depth.min(block.x.width - next_input)
+            } else {
+                0
+            };
+            let mut ahead = next_input..next_input + count;
             let mut top = 0;
             while top + TILE_ROWS <= rows {
+                for input in ahead.by_ref().take(count.div_ceil(rows / TILE_ROWS)) {
+                    let start = block
+                        .weights
+                        .values
+                        .as_ptr()
+                        .wrapping_add(input * block.weights.width + next_column);
+                    (0..width * size_of::<T>())
+                        .step_by(CACHE_LINE)
+                        .for_each(|byte| prefetch_far(start.cast::<u8>().wrapping_add(byte)));
+                }
                 strip.apply::<V, TILE_ROWS, ACROSS>(simd, block.x, &mut block.y, top, multiply_add);
                 top += TILE_ROWS;
             }

@@ -21,6 +21,7 @@ use half::{bf16, f16};
 pub use self::layers::{Layer, apply_layers};
 pub(crate) use self::many::pieces;
 pub(crate) use self::output::Output;
+pub(crate) use self::tile::Strip;
 use crate::stored::{Matrix, Stored};
 use crate::vectors::{Vector, VectorWork};
 use crate::{BlockFormat, Instructions, Threads};
@@ -150,6 +151,15 @@ pub fn multiply_bf16(
     multiply(&x.to_f32_vec(), weights, y, shape, instructions, threads);
 }
 
+/// With few tasks, an odd one would leave the other threads idle for long. So each takes its share of many rows.
+fn task_rows(rows: usize, outputs: usize, threads: Threads) -> usize {
+    const LEAST_SHARE: usize = 96;
+    let tasks = outputs.div_ceil(TASK_COLUMNS);
+    let is_even = tasks.is_multiple_of(threads.count()) || tasks > 16 * threads.count();
+    let share = rows.div_ceil(threads.count()).next_multiple_of(many::TILE_ROWS);
+    if is_even || share < LEAST_SHARE { TASK_ROWS } else { share.min(TASK_ROWS) }
+}
+
 fn count(sizes: [usize; 3]) -> Option<usize> {
     sizes.into_iter().try_fold(1, usize::checked_mul)
 }
@@ -175,12 +185,16 @@ impl MatrixProduct<'_> {
             false => TASK_COLUMNS,
         };
         let output = Output::new(self.y, rows, outputs);
-        output.for_each_block(threads, [TASK_ROWS, task_columns], |rows, columns, mut y| {
-            let x = Matrix::new(&self.x[rows.start * inputs..rows.end * inputs], inputs);
-            let bias = self.bias.get(columns.clone());
-            Block { x, weights, layout, columns, y: y.borrow() }.compute(self.instructions);
-            y.add(bias, 0);
-        });
+        output.for_each_block(
+            threads,
+            [task_rows(rows, outputs, threads), task_columns],
+            |rows, columns, mut y| {
+                let x = Matrix::new(&self.x[rows.start * inputs..rows.end * inputs], inputs);
+                let bias = self.bias.get(columns.clone());
+                Block { x, weights, layout, columns, y: y.borrow() }.compute(self.instructions);
+                y.add(bias, 0);
+            },
+        );
     }
 }
 

@@ -11,7 +11,7 @@ use crate::vectors::Vector;
 const UNROLL: usize = 4;
 
 /// Some inputs' part in some columns of the result. The first inputs set them, and the others add.
-pub(super) struct Strip<'a, T> {
+pub(crate) struct Strip<'a, T> {
     pub inputs: Range<usize>,
     /// One row for each input, `stride` apart. Each has the tile's full width.
     pub weights: &'a [T],

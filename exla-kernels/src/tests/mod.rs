@@ -5,6 +5,7 @@ mod argmax;
 mod attend_all;
 mod attention;
 mod blocks;
+mod conv;
 mod paged;
 mod product;
 mod rowwise;
