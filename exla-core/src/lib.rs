@@ -31,6 +31,7 @@ pub use runtime::kernel::{
     CpuBody, CudaBody, CudaCall, CudaEmulator, CudaLaunch, KernelCall, KernelSignature, Threads,
 };
 pub use runtime::processes::Processes;
+pub use runtime::profile::{OperationTime, Profile, Profiler};
 pub use runtime::server::pending::Pending;
 pub use runtime::server::{self, Server};
 #[cfg(feature = "store")]

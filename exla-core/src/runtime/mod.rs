@@ -10,6 +10,7 @@ pub(crate) mod executable;
 pub(crate) mod install;
 pub(crate) mod kernel;
 pub(crate) mod processes;
+pub mod profile;
 pub mod server;
 #[cfg(feature = "store")]
 pub mod store;

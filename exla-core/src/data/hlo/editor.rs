@@ -92,7 +92,7 @@ impl Editor {
 
     /// An operation that has no attributes.
     pub fn plain(&mut self, opcode: &str, operands: &[Id], shape: Shape) -> Id {
-        self.add(fields(opcode, operands, shape))
+        self.add(InstructionFields::new(opcode, operands, shape))
     }
 
     /// An operation whose result is like its last operand.
@@ -103,7 +103,7 @@ impl Editor {
     /// `direction` is such as `LT`.
     pub fn compare(&mut self, left: Id, direction: &str, right: Id) -> Id {
         let shape = Shape::new(ElementType::Pred, &self.shape(left).dims);
-        let compare = fields("compare", &[left, right], shape);
+        let compare = InstructionFields::new("compare", &[left, right], shape);
         self.add(InstructionFields { direction: direction.into(), ..compare })
     }
 
@@ -131,7 +131,7 @@ impl Editor {
     /// A tensor of this shape, with one value in all its elements.
     pub fn full(&mut self, shape: &Shape, value: Scalar) -> Id {
         let (element, literal) = literal::widest(value);
-        let constant = fields("constant", &[], Shape::new(element, &[]));
+        let constant = InstructionFields::new("constant", &[], Shape::new(element, &[]));
         let mut scalar = self.add(InstructionFields { literal, ..constant });
         if shape.element() != Some(element) {
             scalar = self.plain("convert", &[scalar], shape.resized(&[]));
@@ -145,7 +145,8 @@ impl Editor {
 
     /// `axes` says where the value's axes are in the result.
     pub fn broadcast(&mut self, value: Id, axes: &[i64], dims: &[i64]) -> Id {
-        let broadcast = fields("broadcast", &[value], self.shape(value).resized(dims));
+        let broadcast =
+            InstructionFields::new("broadcast", &[value], self.shape(value).resized(dims));
         self.add(InstructionFields { axes: axes.into(), ..broadcast })
     }
 
@@ -163,12 +164,17 @@ impl Editor {
         let axis = |(&start, size)| SliceAxis { start, limit: start + size, stride: 1 };
         let slice = corner.iter().zip(dims).map(axis).collect();
         let shape = self.shape(value).resized(dims);
-        self.add(InstructionFields { slice, ..fields("slice", &[value], shape) })
+        self.add(InstructionFields { slice, ..InstructionFields::new("slice", &[value], shape) })
+    }
+
+    pub fn custom_call(&mut self, target: &str, config: &str, operands: &[Id], shape: Shape) -> Id {
+        let operand_shapes = operands.iter().map(|&operand| self.shape(operand)).collect();
+        self.add(InstructionFields::custom_call(target, config, operands, operand_shapes, shape))
     }
 
     pub fn member(&mut self, tuple: Id, position: usize) -> Id {
         let shape = self.get(tuple).shape.tuple[position].clone();
-        let member = fields("get-tuple-element", &[tuple], shape);
+        let member = InstructionFields::new("get-tuple-element", &[tuple], shape);
         self.add(InstructionFields { tuple_index: position as i64, ..member })
     }
 
@@ -178,11 +184,34 @@ impl Editor {
     }
 }
 
-fn fields(opcode: &str, operands: &[Id], shape: Shape) -> InstructionFields {
-    InstructionFields {
-        opcode: opcode.into(),
-        operands: operands.into(),
-        shape,
-        ..InstructionFields::default()
+impl InstructionFields {
+    pub(crate) fn new(opcode: &str, operands: &[Id], shape: Shape) -> Self {
+        Self { opcode: opcode.into(), operands: operands.into(), shape, ..Self::default() }
+    }
+
+    /// An `s64`.
+    pub(crate) fn zero() -> Self {
+        let (element, literal) = literal::widest(Scalar::Int(0));
+        Self { literal, ..Self::new("constant", &[], Shape::new(element, &[])) }
+    }
+
+    /// One of ours. `config` is its attributes, as MLIR writes them.
+    pub(crate) fn custom_call(
+        target: &str,
+        config: &str,
+        operands: &[Id],
+        mut operand_shapes: Vec<Shape>,
+        shape: Shape,
+    ) -> Self {
+        const TYPED_FFI: i32 = 4;
+        operand_shapes.iter_mut().for_each(Shape::make_row_major);
+        Self {
+            custom_call_target: target.into(),
+            custom_call_version: TYPED_FFI,
+            backend_config: format!("{{{config}}}").into(),
+            has_fixed_layouts: true,
+            operand_shapes,
+            ..Self::new("custom-call", operands, shape)
+        }
     }
 }

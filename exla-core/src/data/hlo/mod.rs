@@ -90,6 +90,10 @@ impl Shape {
         shape
     }
 
+    pub(crate) fn tuple_of(members: impl IntoIterator<Item = Self>) -> Self {
+        Self { primitive: TUPLE, tuple: members.into_iter().collect(), ..Self::default() }
+    }
+
     /// The same type, with other sizes.
     pub(crate) fn resized(&self, dims: &[i64]) -> Self {
         Self { primitive: self.primitive, ..Self::new(ElementType::Pred, dims) }

@@ -23,7 +23,7 @@ use crate::data::Result;
 use crate::data::hlo::Module;
 
 /// It is part of every cache's key, so that none hands out code from before a repair.
-pub(crate) const REVISION: u32 = 2;
+pub(crate) const REVISION: u32 = 3;
 
 /// What a program is about to be compiled for.
 pub(crate) struct Destination {

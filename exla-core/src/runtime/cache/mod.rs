@@ -20,6 +20,7 @@ use crate::data::program::Program;
 use crate::runtime::device::Device;
 use crate::runtime::evictable::{Evictable, make_room};
 use crate::runtime::executable::{Compiled, Dump, Executable, Placement, XlaOptions};
+use crate::runtime::profile::Profiler;
 
 /// How a client came by its executables.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -126,10 +127,17 @@ impl Caches {
         first: &Device,
         program: &Program,
         xla_options: &XlaOptions,
+        profiler: Option<&Profiler>,
         dump: Option<&Dump<'_>>,
     ) -> Result<Executable> {
         ensure_may_wait("compile")?;
         let placement = Placement::new(first, program, xla_options)?;
+        if let Some(profiler) = profiler {
+            make_room()?;
+            let compiled = Compiled::compile(&placement.profiled(profiler)?, program)?;
+            self.stats.lock().compiles += 1;
+            return Executable::new(Arc::new(compiled), program.clone());
+        }
         let key = placement.key(program);
         let mut was_in_memory = true;
         let make = || {

@@ -27,7 +27,7 @@ impl Client {
         for (name, value) in self.xla_options.iter() {
             add_option(&mut xla_options, name, value);
         }
-        self.caches.compile(&device, &program, &xla_options, Some(&dump))
+        self.caches.compile(&device, &program, &xla_options, self.profiler.as_ref(), Some(&dump))
     }
 
     /// Loads a dump, or compiles StableHLO text or bytecode, whichever the file holds.

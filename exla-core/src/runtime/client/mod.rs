@@ -22,6 +22,7 @@ use crate::runtime::cache::{CacheOptions, Caches, CompileStats};
 use crate::runtime::device::{Connection, Device, DeviceAccess, Upload};
 use crate::runtime::executable::{Executable, TF32, XlaOptions, add_option, hlo_on};
 use crate::runtime::processes::Processes;
+use crate::runtime::profile::Profiler;
 use crate::runtime::server::Server;
 
 /// Compiles and runs programs on the devices of one plugin. Clones share everything.
@@ -35,6 +36,7 @@ pub struct Client {
     /// A dump goes to the device that it was compiled for, unless the user chose one.
     device_is_chosen: bool,
     xla_options: Arc<XlaOptions>,
+    profiler: Option<Profiler>,
 }
 
 impl Client {
@@ -127,6 +129,15 @@ impl Client {
         self.with_xla_option(TF32, allowed)
     }
 
+    /// This client with each operation timed, in whatever is compiled or loaded through it.
+    ///
+    /// Such a program passes by all caches, takes twice as long to compile, and runs its operations one
+    /// at a time. It must be for one CPU device. Other programs pay nothing.
+    #[must_use]
+    pub fn with_profiler(&self, profiler: &Profiler) -> Self {
+        Self { profiler: Some(profiler.clone()), ..self.clone() }
+    }
+
     /// Puts a tensor, a scalar or a whole container of them on the current device. Buffers that
     /// are there already are shared, not copied.
     pub fn upload<A: Arguments>(&self, values: A) -> Result<A::With<Buffer>> {
@@ -145,7 +156,7 @@ impl Client {
     /// Compiles a program for the current device, or finds it in a cache. One compile serves all
     /// the threads that ask for the same program at once.
     pub fn compile(&self, program: &Program) -> Result<Executable> {
-        self.caches.compile(&self.device, program, &self.xla_options, None)
+        self.caches.compile(&self.device, program, &self.xla_options, self.profiler.as_ref(), None)
     }
 
     /// How often this client compiled, and how often a cache spared it that.
@@ -164,7 +175,13 @@ impl Client {
 
     fn new(connection: Arc<Connection>, caches: Arc<Caches>) -> Self {
         let device = Device { connection, id: 0 };
-        Self { caches, device, device_is_chosen: false, xla_options: Arc::default() }
+        Self {
+            caches,
+            device,
+            device_is_chosen: false,
+            xla_options: Arc::default(),
+            profiler: None,
+        }
     }
 
     fn shared(plugin: Plugin) -> Result<Self> {
@@ -203,6 +220,7 @@ pub fn client_of(executable: &Executable) -> Client {
         device: executable.device().clone(),
         device_is_chosen: true,
         xla_options: Arc::new(executable.xla_options().clone()),
+        profiler: None,
     }
 }
 

@@ -14,6 +14,7 @@ use crate::data::repair::{self, Destination};
 use crate::data::{Error, Platform, Result};
 use crate::pjrt::{RawClient, RawExecutable};
 use crate::runtime::kernel::Substitutions;
+use crate::runtime::profile::{add_marks, inline_kernels};
 use crate::runtime::sync::threads;
 
 /// XLA's passes recurse over the graph, and the caller's stack may be small. Untouched pages are free.
@@ -78,18 +79,27 @@ fn compile_repaired(placement: &Placement, program: &Program) -> Result<RawExecu
     };
     repair::before_passes(&mut module, &destination)?;
 
+    placement.kernels.apply_to_hlo(&mut module);
+    if placement.profiler.is_some() {
+        inline_kernels(&mut module);
+    }
+
     let mut options = placement.options.clone();
     let needs_review = client.platform == Platform::Cpu && repair::may_write_in_place(&module);
     let raw = compile_hlo(client, module, &options)?;
-    if !needs_review {
+    if !needs_review && placement.profiler.is_none() {
         return Ok(raw);
     }
 
     let mut optimized = hlo::decode(hlo::module_in(raw.optimized_hlo()?)?)?;
-    if !repair::after_passes(&mut optimized) {
-        return Ok(raw);
+    let has_fault = repair::after_passes(&mut optimized);
+    match &placement.profiler {
+        Some(profiler) => add_marks(&mut optimized, profiler),
+        None if has_fault => {
+            tracing::debug!("the optimized program has a known fault, and is compiled again")
+        }
+        None => return Ok(raw),
     }
-    tracing::debug!("the optimized program has a known fault, and is compiled again");
     options.build.run_backend_only = true;
     compile_hlo(client, optimized, &options)
 }

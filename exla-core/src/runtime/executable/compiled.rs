@@ -7,10 +7,11 @@ use super::inbox::Inbox;
 use super::options::XlaOptions;
 use super::target::{Placement, Target};
 use crate::data::program::{Program, ProgramInterface};
-use crate::data::{Platform, Result};
+use crate::data::{Platform, Result, invalid};
 use crate::pjrt::{RawExecutable, ffi};
 use crate::runtime::device::{Device, DeviceAccess};
 use crate::runtime::kernel::KernelBodies;
+use crate::runtime::profile::Profiler;
 use crate::runtime::sync::DeviceGuard;
 
 pub(crate) struct Compiled {
@@ -21,6 +22,7 @@ pub(crate) struct Compiled {
     pub target: Target,
     pub xla_options: XlaOptions,
     pub kernels: Vec<&'static KernelBodies>,
+    pub profiler: Option<Profiler>,
     pub discovered: Option<Discovered>,
     /// About how much of the host's memory it takes.
     pub footprint: usize,
@@ -42,6 +44,7 @@ impl Compiled {
             target: placement.target.clone(),
             xla_options: placement.xla_options.clone(),
             kernels: placement.kernels.cpu_kernels.clone(),
+            profiler: placement.profiler.clone(),
             discovered,
             footprint,
             native: None,
@@ -64,6 +67,7 @@ impl Compiled {
 
     pub(super) fn serialize(&self) -> Result<Vec<u8>> {
         match &self.native {
+            _ if self.profiler.is_some() => invalid!("that of a profiled program reads a clock"),
             Some(native) => Ok(native.clone()),
             None => self.raw.serialize(),
         }
@@ -78,7 +82,10 @@ pub(super) fn prepare_plugin<'a>(
 ) -> Result<Vec<DeviceGuard<'a>>> {
     let first = &placement.devices[0];
     first.ensure_not_forked("compile")?;
-    if program.calls_host() || !placement.kernels.cpu_kernels.is_empty() {
+    if program.calls_host()
+        || !placement.kernels.cpu_kernels.is_empty()
+        || placement.profiler.is_some()
+    {
         ffi::register(first.plugin(), &first.client().platform_name)?;
     }
     if first.plugin_platform() == Platform::Cpu {

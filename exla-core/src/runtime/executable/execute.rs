@@ -99,11 +99,12 @@ pub impl Executable {
             threads: connection.kernel_threads,
             has_other_devices: has_several_devices,
             host: handler,
+            clock: compiled.profiler.as_ref().map(|profiler| profiler.clock(self.device().id())),
             failure: OnceLock::new(),
         };
         let callees = Callees { host: handler, kernels: &kernels };
         let mut context = None;
-        if handler.is_some() || !compiled.kernels.is_empty() {
+        if handler.is_some() || !compiled.kernels.is_empty() || kernels.clock.is_some() {
             context = Some(RunContext::new(client.plugin, &callees, has_several_devices)?);
         }
         let launch = Launch {

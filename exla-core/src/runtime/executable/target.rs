@@ -16,6 +16,7 @@ use crate::data::{Platform, Result, invalid};
 use crate::pjrt::XLA_FLAGS;
 use crate::runtime::device::Device;
 use crate::runtime::kernel::Substitutions;
+use crate::runtime::profile::Profiler;
 
 /// What an executable was compiled for. Its native code is reused only where all of this is equal.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,6 +54,7 @@ pub(crate) struct Placement {
     /// Those among the options that the caller asked for.
     pub xla_options: XlaOptions,
     pub kernels: Substitutions,
+    pub profiler: Option<Profiler>,
     pub target: Target,
 }
 
@@ -110,7 +112,29 @@ impl Placement {
         if let Some(folder) = toolkit.and_then(|toolkit| toolkit.folder.as_deref()) {
             options::add_toolkit(&mut options.overrides, folder);
         }
-        Ok(Self { devices, options, xla_options: xla_options.clone(), kernels, target })
+        Ok(Self {
+            devices,
+            options,
+            xla_options: xla_options.clone(),
+            kernels,
+            target,
+            profiler: None,
+        })
+    }
+
+    pub fn profiled(self, profiler: &Profiler) -> Result<Self> {
+        match &self.devices[..] {
+            [device] if device.plugin_platform() == Platform::Cpu => {
+                Ok(Self { profiler: Some(profiler.clone()), ..self })
+            }
+            [_] => {
+                invalid!("only programs on the CPU can be profiled; for a GPU, use Nsight Systems")
+            }
+            several => invalid!(
+                "only a program on one device can be profiled, and this has {}",
+                several.len()
+            ),
+        }
     }
 
     /// The key of a program in every cache.

@@ -16,6 +16,7 @@ use crate::data::{
 };
 use crate::pjrt::ffi::{Abort, CallFrame, DeviceSlice, Handler};
 use crate::pjrt::slice;
+use crate::runtime::profile::{Clock, MARK};
 
 /// The kernels of one run, with their first failure.
 pub(crate) struct KernelRun<'a> {
@@ -26,6 +27,8 @@ pub(crate) struct KernelRun<'a> {
     pub has_other_devices: bool,
     /// Who hears of a failure, and may let the run go on as well.
     pub host: Option<&'a dyn Handler>,
+    /// That of a run which is profiled.
+    pub clock: Option<Clock<'a>>,
     pub failure: OnceLock<Error>,
 }
 
@@ -41,6 +44,10 @@ type KernelTensors = SmallVec<[KernelTensor; 6]>;
 
 impl Handler for KernelRun<'_> {
     fn call(&self, frame: &CallFrame<'_>) -> Result<(), Abort> {
+        if let Some(clock) = self.clock.as_ref().filter(|_| frame.flag() == Some(MARK)) {
+            clock.mark(frame.attributes().first().and_then(|&number| number.try_into().ok()));
+            return Ok(());
+        }
         let Err(error) = self.invoke(frame) else { return Ok(()) };
         let is_survived =
             self.host.is_some_and(|host| host.on_failed_kernel(&error, row_of(frame)));

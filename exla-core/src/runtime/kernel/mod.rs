@@ -4,6 +4,7 @@
 //! name. So it runs anywhere. Where a body for the device is registered under that name, the
 //! compiler is given a custom call in place of that function's body.
 
+mod convolution;
 mod cuda;
 mod invoke;
 mod rehearsal;

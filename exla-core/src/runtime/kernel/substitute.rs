@@ -3,8 +3,10 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
+use super::convolution::{self, CONVOLVE};
 use super::cuda::{Launcher, Launches};
 use super::{KernelBodies, KernelSignature, rehearsal};
+use crate::data::hlo::Module;
 use crate::data::program::{DefinitionSite, Edits, Program};
 use crate::data::writer::{
     KERNEL_TARGET, ROW_KERNEL_SYMBOL_PREFIX, TAKES_ROW, Value, Values, Writer, integers, quoted,
@@ -49,7 +51,21 @@ impl Substitutions {
             };
             chosen.bodies.extend(body.map(|body| (number, body)));
         }
+        // XLA cannot divide a call of a kernel among devices.
+        if device.platform() == Platform::Cpu
+            && program.partitions() == 1
+            && program.mentions("convolution")
+        {
+            chosen.call_from_runs(&CONVOLVE);
+        }
         Ok(chosen)
+    }
+
+    /// Puts kernels in place of the operations that have any.
+    pub fn apply_to_hlo(&self, module: &mut Module) {
+        if self.identities.contains(CONVOLVE.name) {
+            convolution::use_kernel(module);
+        }
     }
 
     /// The program's text, for the compiler. On a GPU, this compiles the kernels.
