@@ -53,6 +53,11 @@ fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
             flatten.push(quote!(out.kept(&self.#member);));
             rebuild
                 .push(quote!(#member: #api::Source::child(source, #segment, #api::Source::kept)?));
+        } else if options.added {
+            flatten.push(quote!(out.added(#segment, &self.#member);));
+            rebuild.push(quote!(#member: #api::Source::child(source, #segment, |source| {
+                #api::Source::has_added(source)?.then(|| #api::Rebuild::rebuild(source)).transpose()
+            })?));
         } else if !mentions(field.ty.to_token_stream(), &parameters) {
             let advice = "this field holds none of the struct's type parameters; if it is no tensor, mark it `#[container(keep)]`";
             return Err(Error::new_spanned(&field.ty, advice));
@@ -119,6 +124,9 @@ fn mentions(tokens: TokenStream, parameters: &[&syn::TypeParam]) -> bool {
 #[derive(Default)]
 struct Options {
     keep: bool,
+    /// For exla's own structs: an `Option` that leaves no trace while it is empty, so that older dumps
+    /// still fit. It must follow a field that leaves one, and two would be told apart by nothing.
+    added: bool,
     rename: Option<syn::LitStr>,
 }
 
@@ -131,6 +139,8 @@ impl Options {
             attribute.parse_nested_meta(|option| {
                 if option.path.is_ident("keep") {
                     options.keep = true;
+                } else if option.path.is_ident("added") {
+                    options.added = true;
                 } else if option.path.is_ident("rename") {
                     options.rename = Some(option.value()?.parse()?);
                 } else {

@@ -28,6 +28,9 @@
 //! | Batch it, or differentiate it forward | [`vmap`], [`jvp`], [`checkpoint`] |
 //! | Get its text, with no plugin | [`Tracer`] |
 //! | Run one from JAX | [`Program`], [`Client::compile`], [`Run`] |
+//! | Call that one in a trace | [`CallInTrace`] |
+//! | Train | [`optim`], [`Batches`], [`nn`] |
+//! | See where the time goes | [`Profiler`] |
 //! | Keep a loop on the device | [`Tracing::stream`], [`Step`], [`Stream`] |
 //! | Step many streams together | [`Step::pool`], [`Pool`] |
 //! | Use several devices or processes | [`Jit::replicas`], [`Jit::mesh`], [`ops::shard_map`], [`World`] |
@@ -46,17 +49,19 @@
 // Lets the derive macro's paths work in this crate too.
 extern crate self as exla;
 
+mod batches;
 pub mod optim;
 
+pub use batches::{Batch, Batches};
 #[cfg(feature = "store")]
 pub use exla_core::store;
 pub use exla_core::{
     Arena, Argument, Arguments, BoxError, Buffer, CacheUsage, Client, ClientBuilder, CompileStats,
     Complex32, Complex64, Container, Deferred, Delivery, Device, Dims, DiskCache, Donate, DumpInfo,
     Element, ElementType, Error, Executable, F8E4M3Fn, F8E5M2, Lazy, MemoryPlan, MemoryUsage,
-    Parameter, Pending, Pinned, Platform, Plugin, Processes, Program, QueuedInputs, Refused,
-    Result, Scalar, Server, Sharding, Signature, Target, Tensor, TensorView, TensorViewMut,
-    Typespec, bf16, block_on, container, f16, files, limits, server,
+    OperationTime, Parameter, Pending, Pinned, Platform, Plugin, Processes, Profile, Profiler,
+    Program, QueuedInputs, Refused, Result, Scalar, Server, Sharding, Signature, Target, Tensor,
+    TensorView, TensorViewMut, Typespec, bf16, block_on, container, f16, files, limits, server,
 };
 pub use exla_defn::{
     Along, Axes, Axis, CallInTrace, Expr, INFER, Jit, JitCall, KeepDims, LazyTransfers, Lowered,
@@ -102,6 +107,9 @@ pub mod prelude {
 #[doc = include_str!("../../docs/getting-started.md")]
 #[doc = include_str!("../../docs/tracing.md")]
 #[doc = include_str!("../../docs/transformations.md")]
+#[doc = include_str!("../../docs/training.md")]
+#[doc = include_str!("../../docs/profiles.md")]
+#[doc = include_str!("../../docs/exporting.md")]
 #[doc = include_str!("../../docs/streams.md")]
 #[doc = include_str!("../../docs/pools.md")]
 #[doc = include_str!("../../docs/hooks.md")]

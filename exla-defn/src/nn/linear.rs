@@ -26,12 +26,24 @@ pub struct Linear<T> {
     pub scales: Option<T>,
     /// `[outputs]`, in any float type.
     pub bias: Option<T>,
+    /// What LoRA adds to the layer. The weight stays as it is stored.
+    #[container(added)]
+    pub adapter: Option<LowRank<T>>,
+}
+
+/// The matrix `up · down`, which is applied as its two factors.
+#[derive(Clone, Debug, PartialEq, Container)]
+pub struct LowRank<T> {
+    /// `[rank, inputs]`
+    pub down: T,
+    /// `[outputs, rank]`
+    pub up: T,
 }
 
 impl<T> Linear<T> {
     /// A layer without scales or a bias.
     pub fn new(weight: T) -> Self {
-        Self { weight, scales: None, bias: None }
+        Self { weight, scales: None, bias: None, adapter: None }
     }
 
     /// Gives it a bias.
@@ -84,6 +96,9 @@ impl Linear<Expr> {
     pub fn rows(&self, indices: impl Into<Operand>) -> Expr {
         op("rows", || {
             let [count, _] = self.sizes(|part| part.spec())?;
+            if self.adapter.is_some() {
+                invalid!("a layer with an adapter cannot serve as an embedding");
+            }
             let indices = as_indices(indices.into())?;
             let is_inside = indices.greater_equal(0) & indices.convert::<i64>().less(count);
             check(is_inside, &format!("a token is outside the embedding, which has {count} rows"));
@@ -168,7 +183,7 @@ fn as_matrix(x: Expr, layer: &Linear<Expr>) -> Result<(Expr, Typespec)> {
 }
 
 fn apply(x: Expr, layer: &Linear<Expr>, element: ElementType) -> Result<Expr> {
-    if layer.weight.element() == ElementType::U8 || stays_in_bf16(x)? {
+    if layer.weight.element() == ElementType::U8 || layer.adapter.is_some() || stays_in_bf16(x)? {
         return Ok(apply_each(x, [(layer, None)], element)?[0]);
     }
     let (x, result) = as_matrix(x, layer)?;
@@ -198,6 +213,13 @@ fn apply_each<const N: usize>(
     for (layer, residual) in layers {
         let (rows, result) = as_matrix(x, layer)?;
         operands[0] = as_operand(rows);
+        let residual = match &layer.adapter {
+            Some(LowRank { down, up }) => {
+                let narrow = apply(x, &Linear::new(*down), ElementType::F32)?;
+                Some(apply_each(narrow, [(&Linear::new(*up), residual)], ElementType::F32)?[0])
+            }
+            None => residual,
+        };
         let residual = residual.map(as_operand);
         if let Some(residual) = residual {
             let given = residual.checked()?.unnamed().with_element(ElementType::F32);

@@ -1,6 +1,9 @@
-//! The parts of a language model. The large ones are kernels.
+//! The parts of a model. The large ones are kernels.
 
 mod attention;
+mod channel_norm;
+mod dropout;
+pub mod init;
 mod kv_cache;
 mod linear;
 mod norm;
@@ -10,9 +13,10 @@ mod sampling;
 mod weights;
 
 pub use attention::{attention, packed_attention};
+pub use channel_norm::{BatchNorm, GroupNorm, RunningStats};
 pub use exla_kernels::BlockFormat;
 pub use kv_cache::KvCache;
-pub use linear::Linear;
+pub use linear::{Linear, LowRank};
 pub use norm::{LayerNorm, RmsNorm};
 pub use paged_cache::{Causal, PAGE_TOKENS, PageTables, PagedCache};
 pub use rotary::{Rotary, Rotation};

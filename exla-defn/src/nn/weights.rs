@@ -120,7 +120,7 @@ impl Linear<Tensor> {
             Ok(())
         })?;
         let scales = is_scaled.then(|| Tensor::new([outputs, blocks], &scales.into_inner()));
-        Ok(Self { weight, scales: scales.transpose()?, bias: self.bias })
+        Ok(Self { weight, scales: scales.transpose()?, ..self })
     }
 
     /// One layer with the outputs of all, in order. One large product is faster than several small.
@@ -139,11 +139,15 @@ impl Linear<Tensor> {
         };
         for layer in layers {
             layer.host_sizes()?;
+            if layer.adapter.is_some() {
+                invalid!("cannot join linear layers that have adapters");
+            }
         }
         Ok(Self {
             weight: join_rows(&weights)?,
             scales: optional(|layer| layer.scales.as_ref())?,
             bias: optional(|layer| layer.bias.as_ref())?,
+            adapter: None,
         })
     }
 

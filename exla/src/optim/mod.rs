@@ -24,8 +24,15 @@
 //! # Ok::<(), exla::Error>(())
 //! ```
 
+mod adamw;
+mod clip;
+mod schedule;
+
 use exla_defn::internal::widened;
 
+pub use self::adamw::AdamW;
+pub use self::clip::{clip_by_global_norm, global_norm};
+pub use self::schedule::Schedule;
 use crate::container::Flat;
 use crate::{Arguments, Container, ElementType, Expr, Operand, Result, Tensor, zip_leaves};
 
@@ -117,7 +124,19 @@ impl Adam {
         gradients: &P,
         state: &AdamState<P, Expr>,
     ) -> (P, AdamState<P, Expr>) {
-        let rate = rate.into();
+        self.update_decaying(0, rate.into(), parameters, gradients, state)
+    }
+
+    /// Only parameters with at least `least_rank` axes decay.
+    #[track_caller]
+    fn update_decaying<P: Container<Expr>>(
+        &self,
+        least_rank: usize,
+        rate: Operand,
+        parameters: &P,
+        gradients: &P,
+        state: &AdamState<P, Expr>,
+    ) -> (P, AdamState<P, Expr>) {
         let steps = state.steps + 1;
         let mean = zip_floats(&state.mean, gradients, |m, g| {
             self.beta1 * m + (1.0 - self.beta1) * g.conj()
@@ -131,8 +150,8 @@ impl Adam {
         let direction = zip_floats(&mean, &square, |m, v| {
             unbiased(m, of_mean) / (unbiased(v, of_square).sqrt() + self.epsilon)
         });
-        let moved =
-            zip_floats(parameters, &direction, |p, d| p - scaled(d + self.weight_decay * p, &rate));
+        let decay = |p: Expr| if p.rank() >= least_rank { self.weight_decay } else { 0.0 };
+        let moved = zip_floats(parameters, &direction, |p, d| p - scaled(d + decay(p) * p, &rate));
         let mean = rounded_like(&mean, &state.mean);
         let square = rounded_like(&square, &state.square);
         (rounded_like(&moved, parameters), AdamState { steps, mean, square })
@@ -143,9 +162,11 @@ impl Adam {
 #[track_caller]
 fn zip_floats<P: Container<Expr>>(a: &P, b: &P, combine: impl Fn(Expr, Expr) -> Expr) -> P {
     let [a, b] = [a, b].map(|all| zip_leaves(all, all, |x, _| x.convert_to(x.element().widened())));
-    zip_leaves(&a, &b, |a, b| {
-        if a.element().is_float() || a.element().is_complex() { combine(a, b) } else { a }
-    })
+    zip_leaves(&a, &b, |a, b| if is_trained(&a) { combine(a, b) } else { a })
+}
+
+fn is_trained(leaf: &Expr) -> bool {
+    leaf.element().is_float() || leaf.element().is_complex()
 }
 
 /// Undoes the widening.

@@ -39,6 +39,8 @@ enum Part {
     Length(usize),
     Present(bool),
     Keys(Vec<String>),
+    /// An `Option` that leaves no trace while it is empty.
+    Added,
     /// A dump cannot hold a Rust value, so it loads as `None`.
     Kept(#[serde(skip)] Option<KeptField>),
 }
@@ -118,6 +120,15 @@ impl<L> Flat<L> {
         self.structure.0.push(Part::Present(present));
     }
 
+    /// Adds a field that a struct has gained since dumps were made of it.
+    #[doc(hidden)]
+    pub fn added(&mut self, segment: Segment<'_>, field: &Option<impl Flatten<L>>) {
+        if let Some(value) = field {
+            self.structure.0.push(Part::Added);
+            self.child(segment, value);
+        }
+    }
+
     /// Records the keys of a map.
     pub fn keys(&mut self, keys: Vec<String>) {
         self.structure.0.push(Part::Keys(keys));
@@ -183,6 +194,11 @@ impl<L, I: ExactSizeIterator<Item = L>> Source<L> for Parts<'_, I> {
             Some(Part::Present(present)) => Ok(*present),
             _ => Err(malformed("the value has no option here")),
         }
+    }
+
+    fn has_added(&mut self) -> Result<bool> {
+        let is_here = self.parts.as_slice().first() == Some(&Part::Added);
+        Ok(is_here && self.parts.next().is_some())
     }
 
     fn keys(&mut self, _of_leaves: bool) -> Result<Vec<String>> {

@@ -116,6 +116,11 @@ pub trait Source<L>: Sized {
     fn length(&mut self) -> Result<usize>;
     /// Whether the `Option` that starts here holds a value.
     fn is_some(&mut self) -> Result<bool>;
+    /// The same for a field that [`Flat::added`] recorded.
+    #[doc(hidden)]
+    fn has_added(&mut self) -> Result<bool> {
+        self.is_some()
+    }
     /// The keys of the map that starts here. `of_leaves` says that its values are leaves.
     fn keys(&mut self, of_leaves: bool) -> Result<Vec<String>>;
     /// The field here, which is no tensor.
