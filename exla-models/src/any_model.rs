@@ -28,7 +28,8 @@ impl AnyModel {
         Ok(loaded.remove(0))
     }
 
-    /// Loads several, so that the KV caches share what all the weights leave of a GPU's memory.
+    /// Loads several, so that the KV caches share what all the weights leave of a GPU's memory. With an
+    /// adapter, exactly one must be a language model.
     ///
     /// # Errors
     /// The error comes with the name of the model that failed.
@@ -39,14 +40,24 @@ impl AnyModel {
     ) -> Result<Vec<Self>, (&'a str, Error)> {
         let mut loaded = Vec::new();
         let mut on_host = Vec::new();
+        let for_encoders = &LoadOptions { adapter: None, ..options.clone() };
+        let needs_one = || Error::Model("an adapter needs exactly one language model".into());
         for (place, &model) in models.iter().enumerate() {
-            match Self::encoder(client, model, options).map_err(|error| (model, error))? {
+            match Self::encoder(client, model, for_encoders).map_err(|error| (model, error))? {
                 Some(encoder) => loaded.push(encoder),
+                None if options.adapter.is_some() && !on_host.is_empty() => {
+                    return Err((model, needs_one()));
+                }
                 None => {
                     let read = HostModel::read(model, options).map_err(|error| (model, error))?;
                     on_host.push((place, read));
                 }
             }
+        }
+        if let Some(model) =
+            models.first().filter(|_| options.adapter.is_some() && on_host.is_empty())
+        {
+            return Err((model, needs_one()));
         }
         let weight_bytes = on_host.iter().map(|(_, model)| model.bytes()).sum();
         let mut later = Neighbours { count: on_host.len(), weight_bytes };

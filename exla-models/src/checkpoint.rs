@@ -13,6 +13,7 @@ use serde_json::Value;
 use crate::error::{fail, require};
 use crate::files::{ModelFiles, is_frozen, read_json};
 use crate::gguf::GgufWeights;
+use crate::lora::{Adapting, SavedAdapter};
 use crate::{Error, LoadOptions, Result};
 
 /// A model's config.json and weights, under the names that transformers gives them. A GGUF file is
@@ -20,6 +21,9 @@ use crate::{Error, LoadOptions, Result};
 ///
 /// Each method takes the shape that the config implies, and refuses a tensor that has another.
 pub struct Checkpoint {
+    /// As the user gave it.
+    pub(crate) name: String,
+    pub(crate) adapting: Option<Adapting>,
     config: Value,
     /// Where the config came from, for errors.
     origin: String,
@@ -46,6 +50,8 @@ impl Checkpoint {
     pub fn random(config: Value, options: &LoadOptions) -> Self {
         let tensors = Tensors::Random(SmallRng::seed_from_u64(0));
         Self {
+            name: String::new(),
+            adapting: None,
             config,
             origin: "the config".into(),
             tensors,
@@ -74,6 +80,12 @@ impl Checkpoint {
             "the checkpoint is quantized in another program's format; take the original with int8 or int4 weights, or a GGUF file"
         );
         accept(&config)?;
+        let adapter = options.adapter.as_deref().map(|name| SavedAdapter::open(name, options));
+        let adapting = adapter.transpose()?.map(Adapting::Saved);
+        let name = match files {
+            ModelFiles::Gguf(file) => file.path.display().to_string(),
+            ModelFiles::Folder(folder) => folder.model.clone(),
+        };
         let (tensors, is_frozen) = match files {
             ModelFiles::Gguf(file) => {
                 (Tensors::Gguf(file.weights(&config)?), is_frozen(&file.path))
@@ -85,7 +97,7 @@ impl Checkpoint {
         };
         let origin = origin.display().to_string();
         let format = options.weights;
-        Ok(Self { config, origin, tensors, format, is_frozen, arena: Arena::new() })
+        Ok(Self { name, adapting, config, origin, tensors, format, is_frozen, arena: Arena::new() })
     }
 
     /// The config, as any type that can be read from JSON.
@@ -134,9 +146,10 @@ impl Checkpoint {
         Ok(LayerNorm::new(weight, self.floats(&format!("{name}.{bias}"), &[width])?))
     }
 
-    /// `name.weight` of `[outputs, inputs]`, with `name.bias` if there is one.
+    /// `name.weight` of `[outputs, inputs]`, with `name.bias` and its adapter if there are any.
     pub fn linear(&mut self, name: &str, dims: [usize; 2]) -> Result<Linear<Tensor>> {
-        self.layer(name, dims, self.format_for(dims[1], self.format))
+        let layer = self.layer(name, dims, self.format_for(dims[1], self.format))?;
+        self.with_adapter(name, dims, layer)
     }
 
     /// Like [`linear`](Self::linear), for an embedding or a head, which keep at least 8 bits.
@@ -159,7 +172,8 @@ impl Checkpoint {
         let layer =
             Linear::from_transposed(&stored).map_err(|error| Error::unusable(name, error))?;
         let layer = self.converted(name, layer, self.format_for(inputs, self.format))?;
-        self.with_bias(name, layer)
+        let layer = self.with_bias(name, layer)?;
+        self.with_adapter(name, [outputs, inputs], layer)
     }
 
     /// The embedding, and the head unless the embedding serves as that. As in transformers, a head
@@ -198,7 +212,10 @@ impl Checkpoint {
     }
 
     /// llama.cpp would use every tensor of a GGUF file, so one that is left over changes the model.
-    pub(crate) fn finish(self) -> Result<()> {
+    pub(crate) fn finish(&self) -> Result<()> {
+        if let Some(Adapting::Saved(adapter)) = &self.adapting {
+            adapter.finish()?;
+        }
         if let Tensors::Gguf(file) = &self.tensors
             && let Some(key) = file.unread.first()
         {
@@ -254,6 +271,18 @@ impl Checkpoint {
             layer = layer.stored_as(format).map_err(|error| Error::unusable(name, error))?;
         }
         Ok(self.arena.pack(layer)?)
+    }
+
+    fn with_adapter(
+        &mut self,
+        name: &str,
+        dims: [usize; 2],
+        layer: Linear<Tensor>,
+    ) -> Result<Linear<Tensor>> {
+        match &mut self.adapting {
+            Some(adapting) => adapting.attach(name, dims, layer),
+            None => Ok(layer),
+        }
     }
 
     fn with_bias(&mut self, name: &str, layer: Linear<Tensor>) -> Result<Linear<Tensor>> {

@@ -42,18 +42,26 @@ pub struct Sizes {
 pub struct Cache {
     positions: Expr,
     pages: Option<(PagedCache<Expr>, PageTables<Expr>)>,
+    /// Without pages: how many equal parts the tokens have, none of which sees another.
+    rows: usize,
     next_layer: usize,
 }
 
 impl Cache {
     /// Among the tokens themselves, as in training. Sequences lie end to end, each from position 0.
     pub fn none(positions: Expr) -> Self {
-        Self { positions, pages: None, next_layer: 0 }
+        Self::in_rows(positions, 1)
+    }
+
+    /// The same, where the tokens are this many rows of one length, and no sequence goes on into the next
+    /// row. Attention then costs that much less.
+    pub fn in_rows(positions: Expr, rows: usize) -> Self {
+        Self { positions, pages: None, rows, next_layer: 0 }
     }
 
     /// In pages, to which the new tokens are added.
     pub fn paged(pages: PagedCache<Expr>, tables: PageTables<Expr>) -> Self {
-        Self { positions: tables.positions, pages: Some((pages, tables)), next_layer: 0 }
+        Self { positions: tables.positions, pages: Some((pages, tables)), rows: 1, next_layer: 0 }
     }
 
     /// The pages, with the new tokens in them.
@@ -80,7 +88,11 @@ impl Cache {
         self.next_layer += 1;
         let mixed = match &mut self.pages {
             Some((pages, tables)) => pages.attend(layer, queries_keys_values, tables, causal),
-            None => among_themselves(queries_keys_values, self.positions, causal),
+            None => among_themselves(
+                queries_keys_values,
+                self.positions.reshape([self.rows, INFER]),
+                causal,
+            ),
         };
         mixed.reshape([self.positions.dim(0), INFER])
     }
@@ -96,21 +108,24 @@ pub(crate) fn row_type(client: &Client, weights: &[Tensor]) -> ElementType {
     }
 }
 
+/// `positions` are `[rows, length]`.
 fn among_themselves(
     [mut queries, keys, values]: [Expr; 3],
     positions: Expr,
     causal: Causal,
 ) -> Expr {
-    let places = arange(positions.dim(0));
+    let [rows, length] = positions.dims();
+    let places = arange(length);
     let distances = places.expand_dims(1) - places;
     let mut is_visible =
-        distances.greater_equal(0) & distances.less_equal(positions.expand_dims(1));
+        distances.greater_equal(0) & distances.less_equal(positions.reshape([rows, 1, length, 1]));
     if let Some(window) = causal.window {
-        is_visible &= distances.less(window.min(positions.dim(0)));
+        is_visible &= distances.less(window.min(length));
     }
     if let Some(scale) = causal.scale {
         queries *= scale * (queries.dim(2) as f64).sqrt();
     }
-    let [queries, keys, values] = [queries, keys, values].map(|heads| heads.expand_dims(0));
+    let [queries, keys, values] = [queries, keys, values]
+        .map(|heads| heads.reshape([rows, length, heads.dim(1), heads.dim(2)]));
     attention(queries, keys, values, Some(is_visible))
 }

@@ -18,6 +18,7 @@
 //! | Work with tokens alone | [`Engine`], [`Tokenizer`] |
 //! | Embed texts, or rank them | [`Embedder`], [`Reranker`] |
 //! | Add an architecture, or train one | [`Decoder`], [`Checkpoint`], [`families`] |
+//! | Fine-tune one with LoRA | [`Lora`], [`LoadOptions::adapter`] |
 //! | Hold an answer to a schema | [`Constraint`], and `GrammarCompiler` with the feature `grammar` |
 //! | Serve OpenAI's API | `openai`, with the feature of that name |
 
@@ -34,6 +35,7 @@ mod generation;
 mod gguf;
 #[cfg(feature = "grammar")]
 mod grammar;
+mod lora;
 #[cfg(feature = "openai")]
 pub mod openai;
 mod options;
@@ -51,6 +53,7 @@ pub use error::{Error, Result};
 pub use generation::{Generation, Piece};
 #[cfg(feature = "grammar")]
 pub use grammar::{Grammar, GrammarCompiler};
+pub use lora::{Adapter, Lora};
 pub use options::{Download, LoadOptions};
 pub use sampling::Sampling;
 pub use text::{Message, Tokenizer};

@@ -10,6 +10,7 @@ use exla::nn::WeightFormat;
 #[must_use]
 pub struct LoadOptions {
     pub(crate) weights: Option<WeightFormat>,
+    pub(crate) adapter: Option<String>,
     pub(crate) slots: usize,
     pub(crate) devices: usize,
     pub(crate) cache_tokens: Option<usize>,
@@ -37,6 +38,7 @@ impl Default for LoadOptions {
     fn default() -> Self {
         Self {
             weights: None,
+            adapter: None,
             slots: 16,
             devices: 1,
             cache_tokens: None,
@@ -59,6 +61,12 @@ impl LoadOptions {
     /// in `Q8_0`. A layer whose inputs are no multiple of 32 gets plain `Int8` for either.
     pub fn weights(self, format: WeightFormat) -> Self {
         Self { weights: Some(format), ..self }
+    }
+
+    /// Adds a LoRA adapter in PEFT's format to a language model: a folder, or `OWNER/NAME` on the hub.
+    /// It stays beside the weights, so it loses nothing to their format.
+    pub fn adapter(self, adapter: impl Into<String>) -> Self {
+        Self { adapter: Some(adapter.into()), ..self }
     }
 
     /// How many requests run at once on a device. The others wait in order. The default is 16.
@@ -100,6 +108,7 @@ impl fmt::Debug for LoadOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("LoadOptions")
             .field("weights", &self.weights)
+            .field("adapter", &self.adapter)
             .field("slots", &self.slots)
             .field("cache_tokens", &self.cache_tokens)
             .finish_non_exhaustive()

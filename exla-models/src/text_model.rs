@@ -89,7 +89,6 @@ impl HostModel {
         let weights = weights?;
         let tokenizer = tokenizer
             .map_err(|_| Error::Model(format!("the tokenizer of {model} is damaged")))??;
-        checkpoint.finish()?;
 
         let mut ends = generation.ends(&config)?;
         if ends.is_empty() {

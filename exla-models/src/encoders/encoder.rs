@@ -34,6 +34,11 @@ impl Encoder {
         longest: Option<usize>,
         options: &LoadOptions,
     ) -> Result<Self> {
+        require!(
+            options.adapter.is_none(),
+            Model,
+            "an adapter needs a language model, and this is an encoder"
+        );
         let mut checkpoint = Checkpoint::of(files, options, Config::check)?;
         let config: Config = checkpoint.config()?;
         let fetched = TokenizerFiles::fetch(folder(files)?)?;

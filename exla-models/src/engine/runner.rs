@@ -45,6 +45,7 @@ impl Weights {
     /// Reads them with [`Decoder::load`].
     pub fn load<D: Decoder>(checkpoint: &mut Checkpoint) -> Result<Self> {
         let (weights, sizes) = D::load(checkpoint)?;
+        checkpoint.finish()?;
         Ok(Self::new::<D>(weights, sizes))
     }
 

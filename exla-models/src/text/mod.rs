@@ -19,7 +19,8 @@ pub(crate) use self::stop::StopStrings;
 pub use self::template::Message;
 pub(crate) use self::template::Template;
 use crate::error::fail;
-use crate::{Error, Result};
+use crate::files::ModelFiles;
+use crate::{Error, LoadOptions, Result};
 
 /// Put into a control token that a message holds, so that it is not found. Unicode keeps this
 /// character for such use inside programs.
@@ -35,6 +36,14 @@ pub struct Tokenizer {
 }
 
 impl Tokenizer {
+    /// Finds a model as [`TextModel::load`](crate::TextModel::load) does, and reads its tokenizer alone.
+    pub fn load(model: &str, options: &LoadOptions) -> Result<Self> {
+        match ModelFiles::find(model, options)? {
+            ModelFiles::Folder(folder) => TokenizerFiles::fetch(&folder)?.parse(),
+            ModelFiles::Gguf(file) => file.tokenizer(),
+        }
+    }
+
     pub(crate) fn new(
         inner: tokenizers::Tokenizer,
         template: Option<Template>,
