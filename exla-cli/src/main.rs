@@ -12,6 +12,7 @@ mod load;
 mod models;
 mod overwrite;
 mod printer;
+mod profile;
 mod report;
 mod run;
 #[cfg(feature = "serve")]

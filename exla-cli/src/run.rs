@@ -12,6 +12,7 @@ use exla_hooks::internal::run_whole;
 use crate::args::{Backend, Run};
 use crate::hook_log::HookLog;
 use crate::load::{self, ProgramFile};
+use crate::profile::Profiling;
 use crate::tensor_files::positional_writer;
 use crate::{interrupt, json, overwrite, report};
 
@@ -20,8 +21,11 @@ pub fn run(backend: &Backend, options: &Run) -> Result<()> {
     overwrite::check("--output", options.output.as_deref(), &[program])?;
     let others = [program, ("--input", &options.inputs), ("--output", options.output.as_slice())];
     overwrite::check("--hooks", options.hooks.as_deref(), &others)?;
+    let with_hooks = [&others[..], &[("--hooks", options.hooks.as_slice())]].concat();
+    let profiling = Profiling::new(options.profile.as_deref(), &with_hooks)?;
     let source = ProgramFile::read(&options.program)?;
-    let executable = source.function(&load::client_for(backend, &source)?, "use `exla stream`")?;
+    let client = profiling.client(load::client_for(backend, &source)?);
+    let executable = source.function(&client, "use `exla stream`")?;
     // Replicas take their arguments, and give their results, one after another.
     let signature = executable.signature();
     let replicas = executable.program().replicas();
@@ -49,9 +53,10 @@ pub fn run(backend: &Backend, options: &Run) -> Result<()> {
     log.finish()?;
 
     match writer {
-        Some(writer) => Ok(writer.write(&results)?),
-        None => print(&results).map_err(report::output_failed),
+        Some(writer) => writer.write(&results)?,
+        None => print(&results).map_err(report::output_failed)?,
     }
+    profiling.finish()
 }
 
 fn print(results: &[Tensor]) -> std::io::Result<()> {

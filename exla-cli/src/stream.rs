@@ -17,6 +17,7 @@ use crate::args::Backend;
 use crate::hook_log::HookLog;
 use crate::load::{self, ProgramFile};
 use crate::printer::Printer;
+use crate::profile::Profiling;
 use crate::tensor_files::{first_state_and_constants, positional_writer, state_to_save};
 use crate::{args, interrupt, json, overwrite, report};
 
@@ -30,8 +31,11 @@ pub fn stream(backend: &Backend, options: &args::Stream) -> Result<ExitCode> {
     overwrite::check("--save-state", options.save_state.as_deref(), &files[..2])?;
     overwrite::check_not_standard_output("--save-state", options.save_state.as_deref())?;
     overwrite::check("--hooks", options.hooks.as_deref(), &files)?;
+    let with_hooks = [&files[..], &[("--hooks", options.hooks.as_slice())]].concat();
+    let profiling = Profiling::new(options.profile.as_deref(), &with_hooks)?;
     let source = ProgramFile::read(&options.step)?;
-    let step = source.step(&load::client_for(backend, &source)?, &options.counts)?;
+    let step =
+        source.step(&profiling.client(load::client_for(backend, &source)?), &options.counts)?;
     let executable = step.executable(Hooks::new())?;
     let signature = step.signature()?;
     source
@@ -50,9 +54,12 @@ pub fn stream(backend: &Backend, options: &args::Stream) -> Result<ExitCode> {
     let (stop, stopped) = channel::unbounded();
     // The first signal ends the input. The second is for a step or a reader that never ends.
     let on_signal = stop.clone();
-    interrupt::listen(saver.is_some() || options.hooks.is_some(), move || {
-        let _ = on_signal.send(());
-    });
+    interrupt::listen(
+        saver.is_some() || options.hooks.is_some() || options.profile.is_some(),
+        move || {
+            let _ = on_signal.send(());
+        },
+    );
     let printer = Printer::start(receiver, stop);
     let fed = feed(&mut sender, signature.inputs, &stopped);
 
@@ -69,6 +76,7 @@ pub fn stream(backend: &Backend, options: &args::Stream) -> Result<ExitCode> {
     source.named(stepped)?;
     printed.map_err(report::output_failed)?;
     logged?;
+    profiling.finish()?;
     fed.map(|()| interrupt::status().into())
 }
 

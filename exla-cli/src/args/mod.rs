@@ -118,8 +118,11 @@ pub struct Run {
     #[arg(long, value_name = "FILE")]
     pub hooks: Option<PathBuf>,
     /// Run it again with XLA's optimizations off, and fail if the results differ beyond rounding
-    #[arg(long)]
+    #[arg(long, conflicts_with = "profile")]
     pub check: bool,
+    /// Time each operation: print a table, and write a trace that Perfetto opens
+    #[arg(long, value_name = "FILE.json")]
+    pub profile: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -140,6 +143,9 @@ pub struct Stream {
     /// Write one JSON line for each call of a hook
     #[arg(long, value_name = "FILE")]
     pub hooks: Option<PathBuf>,
+    /// Time each operation: print a table, and write a trace that Perfetto opens
+    #[arg(long, value_name = "FILE.json")]
+    pub profile: Option<PathBuf>,
 }
 
 #[derive(Args)]

@@ -32,6 +32,9 @@ pub struct Generate {
     /// The same seed gives the same samples
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
+    /// Time each operation: print a table, and write a trace that Perfetto opens
+    #[arg(long, value_name = "FILE.json")]
+    pub profile: Option<PathBuf>,
     #[command(flatten)]
     pub decoder: DecoderOptions,
 }
@@ -72,6 +75,9 @@ pub struct Embed {
 pub struct ServedModels {
     #[arg(long = "model", value_name = "MODEL", group = "served", help = format!("{MODEL_HELP}. May be repeated"))]
     pub ids: Vec<String>,
+    /// A LoRA adapter for the one language model, in PEFT's format: a folder, or OWNER/NAME
+    #[arg(long, requires = "ids")]
+    pub adapter: Option<String>,
     /// f32, bf16, int8 or int4, for all of them [default: as they are stored]
     #[arg(long, value_name = "FORMAT", requires = "ids")]
     pub weights: Option<WeightFormat>,
@@ -95,6 +101,9 @@ pub struct ServedModels {
 
 #[derive(Args)]
 pub struct DecoderOptions {
+    /// A LoRA adapter in PEFT's format: a folder, or OWNER/NAME on huggingface.co
+    #[arg(long)]
+    pub adapter: Option<String>,
     /// f32, bf16, int8 or int4 [default: as they are stored]
     #[arg(long, value_name = "FORMAT")]
     pub weights: Option<WeightFormat>,

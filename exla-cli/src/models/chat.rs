@@ -18,7 +18,8 @@ const HELP: &str =
 
 pub fn chat(backend: &Backend, options: &Chat) -> Result<()> {
     let sampling = options.decoder.sampling(options.tokens, options.seed)?;
-    let model = load::text_model(backend, &options.model, &options.decoder, 1)?;
+    let model =
+        load::text_model(backend, &options.model, &options.decoder, 1, &Default::default())?;
     let start = Vec::from_iter(options.system.iter().map(Message::system));
     // A model that cannot chat says so before anything has been typed.
     model.chat_prompt(&[&start[..], &[Message::user("Hello")]].concat())?;

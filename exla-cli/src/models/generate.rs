@@ -9,6 +9,7 @@ use exla_models::{Message, Prompt, Sampling, TextModel};
 
 use super::{load, print};
 use crate::args::{Backend, Generate};
+use crate::profile::Profiling;
 use crate::report;
 
 /// A prompt as the user gave it.
@@ -28,7 +29,15 @@ pub fn generate(backend: &Backend, options: &Generate) -> Result<()> {
         return empty
             .explain(Err(anyhow!("the prompt is empty; the model needs a token to go on from")));
     }
-    let model = load::text_model(backend, &options.model, &options.decoder, options.slots.get())?;
+    let profiling =
+        Profiling::new(options.profile.as_deref(), &[("--prompts", options.prompts.as_slice())])?;
+    let model = load::text_model(
+        backend,
+        &options.model,
+        &options.decoder,
+        options.slots.get(),
+        &profiling,
+    )?;
     let mut requests = Vec::new();
     for prompt in given {
         requests.push((
@@ -60,7 +69,7 @@ pub fn generate(backend: &Backend, options: &Generate) -> Result<()> {
     };
     let speed = if made == 0 { 0.0 } else { tokens as f64 / time.as_secs_f64() };
     report::line(format_args!("{made} tokens, {speed:.1} tokens per second"));
-    Ok(())
+    profiling.finish()
 }
 
 fn encode(model: &TextModel, text: &str, is_chat: bool, sampling: &Sampling) -> Result<Prompt> {

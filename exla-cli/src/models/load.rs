@@ -9,6 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::args::{Backend, DecoderOptions};
 use crate::load::client_with_devices;
+use crate::profile::Profiling;
 
 pub fn options(weights: Option<WeightFormat>) -> LoadOptions {
     let bar = Mutex::new(None);
@@ -23,15 +24,17 @@ pub fn text_model(
     model: &str,
     decoder: &DecoderOptions,
     slots: usize,
+    profiling: &Profiling<'_>,
 ) -> Result<TextModel> {
     let options = options(decoder.weights).slots(slots);
     let options = decoder.cache_tokens.into_iter().fold(options, LoadOptions::cache_tokens);
+    let options = decoder.adapter.iter().fold(options, LoadOptions::adapter);
     // Loading the plugin takes as long as reading a small model.
     let (model, client) = std::thread::scope(|scope| {
         let client = scope.spawn(|| client_with_devices(backend, 1));
         (HostModel::read(model, &options), client.join().expect("starting a client does not panic"))
     });
-    Ok(model?.start(&client?)?)
+    Ok(model?.start(&profiling.client(client?))?)
 }
 
 fn show(bar: &mut Option<ProgressBar>, download: Download<'_>) {

@@ -41,6 +41,7 @@ pub fn add(routes: &OpenAi, client: &Client, options: &Serve) -> Result<()> {
     let load_options = load_options.slots(options.slots.get()).devices(devices);
     let load_options =
         options.cache_tokens.into_iter().fold(load_options, LoadOptions::cache_tokens);
+    let load_options = options.adapter.iter().fold(load_options, LoadOptions::adapter);
     let ids = Vec::from_iter(options.ids.iter().map(String::as_str));
     let models = AnyModel::load_all(client, &ids, &load_options)
         .map_err(|(id, error)| anyhow::Error::from(error).context(format!("--model {id}")))?;

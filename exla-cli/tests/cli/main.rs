@@ -23,6 +23,7 @@ mod json_lines;
 mod models;
 mod outputs;
 mod plugins;
+mod profiles;
 mod programs;
 #[cfg(feature = "serve")]
 mod serve;
