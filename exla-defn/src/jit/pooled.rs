@@ -11,6 +11,8 @@ use crate::Expr;
 use crate::axes::stacked;
 use crate::batch::{Batch, Mapped, Notes, Purpose, Slots};
 use crate::function::Function;
+use crate::kernel::builtin::BLANK;
+use crate::ops::constant;
 use crate::trace::ignoring_names;
 
 /// The step for this many rows. `accumulator` says where that is among its parameters.
@@ -86,7 +88,10 @@ pub(super) fn slot_move(
     };
     Function::trace_leaves(origin, &step.topology, parameters, |leaves| {
         let Some((&of_rows, leaves)) = leaves.split_last() else {
-            return Ok(stores.iter().map(|store| Expr::zeros_of(&store.spec)).collect());
+            return (0..)
+                .zip(&stores)
+                .map(|(number, store)| unwritten(number, &store.spec))
+                .collect();
         };
         let notes = Notes::default();
         let batch = batch_of(step, of_rows, slots, &notes);
@@ -102,6 +107,12 @@ pub(super) fn slot_move(
             }
         }
     })
+}
+
+/// A store that takes no memory until its slots are used. The number keeps XLA from merging two.
+fn unwritten(number: i32, spec: &Typespec) -> Result<Expr> {
+    let dims = Vec::from_iter(spec.dims().iter().map(|&size| size as i64));
+    BLANK.push(&[constant(number).convert_to(spec.element())], &dims)?[0].reshape_like(spec.clone())
 }
 
 /// `arguments` are the inputs with their rows, the stores and the constants. Gives the outputs

@@ -19,6 +19,8 @@ use crate::{Expr, Precision};
 const LARGE: usize = 1 << 12;
 /// With more rows than this, a copy costs little beside the product.
 const FEW_ROWS: usize = 512;
+/// The plugins are slow at a batch of small products, as in the gradient of attention.
+const ROWS_WORTH_A_COPY: usize = 32;
 /// In the types that the plugins have no tuned product for, two rows cost as much as four single ones.
 const ROWS_ONE_BY_ONE: usize = 3;
 
@@ -41,7 +43,13 @@ pub(super) fn faster_form(
     if rows > FEW_ROWS || weights.size(&weights.free) * weights.size(&weights.summed) < LARGE {
         return Ok(None);
     }
-    let Some(matrices) = Matrices::new(&x, &weights.stored()?) else { return Ok(None) };
+    let weights = weights.stored()?;
+    let is_worth_a_copy = topology.uses_kernels
+        && result.element() == ElementType::F32
+        && x.size(&x.batch) > 1
+        && rows >= ROWS_WORTH_A_COPY;
+    let from_copy = || is_worth_a_copy.then(|| Matrices::new(&x, &weights.in_order()))?;
+    let Some(matrices) = Matrices::new(&x, &weights).or_else(from_copy) else { return Ok(None) };
 
     let y = if topology.uses_kernels && matrices.suit_a_kernel(result.element()) {
         let kernel = if matrices.is_out_in { &LINEAR } else { &MATMUL };
@@ -106,6 +114,15 @@ impl Side {
 
     fn size(&self, axes: &[usize]) -> usize {
         axes.iter().map(|&axis| self.spec.dims()[axis]).product()
+    }
+
+    /// The same numbers, transposed to `[batch.., summed.., free..]`.
+    fn in_order(&self) -> Self {
+        let value = self.value.transpose([&self.batch[..], &self.summed, &self.free].concat());
+        let mut places = 0..;
+        let [batch, summed, free] = [&self.batch, &self.summed, &self.free]
+            .map(|axes| places.by_ref().take(axes.len()).collect());
+        Self { value, spec: value.spec(), batch, summed, free }
     }
 
     /// The same numbers, from before they were transposed or widened.
