@@ -2,7 +2,8 @@
 
 import inspect
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import jax
 import numpy as np
 from jax.typing import DTypeLike
 
-from . import ranges
+from . import gradients, ranges
 
 # One shape for all inputs, or each input's own.
 Shape = Sequence[int] | Mapping[str, Sequence[int]]
@@ -54,12 +55,18 @@ def export_each(
     inputs = next(iter(buckets.values()))
     jitted = jax.jit(_with_names(function, [*inputs, WEIGHTS]), keep_unused=True)
     allow_hooks = [jax.export.DisabledSafetyCheck.custom_call("exla_hook")]
-    exporter = jax.export.export(jitted, platforms=["cpu"], disabled_checks=allow_hooks)
+    exporter = jax.export.export(
+        jitted,
+        platforms=["cpu"],
+        disabled_checks=allow_hooks,
+        _override_lowering_rules=gradients.LOWERING_RULES,
+    )
     allowed = allowed_values(jitted, inputs, weights, given)
     by_position = {list(inputs).index(name): values for name, values in allowed.items()}
     texts = {}
     for name, bucket in buckets.items():
-        text = exporter(*bucket.values(), weights).mlir_module()
+        with _deep_locations():
+            text = exporter(*bucket.values(), weights).mlir_module()
         texts[name] = ranges.record(text, by_position)
     return texts
 
@@ -85,6 +92,18 @@ def check_width(name: str, dtype: DTypeLike) -> None:
     """JAX would narrow a type of 64 bits in silence."""
     if jax.dtypes.canonicalize_dtype(dtype) != np.dtype(dtype):
         raise ValueError(f"{name} is {np.dtype(dtype)}, which JAX has only with `jax_enable_x64`")
+
+
+@contextmanager
+def _deep_locations() -> Iterator[None]:
+    """JAX keeps ten frames for an operation, and under PyTorch the model's line lies deeper."""
+    option = "jax_traceback_in_locations_limit"
+    before = getattr(jax.config, option)
+    jax.config.update(option, 24)
+    try:
+        yield
+    finally:
+        jax.config.update(option, before)
 
 
 def _bucket(inputs: Mapping[str, DTypeLike], shape: Shape) -> Bucket:
