@@ -10,7 +10,7 @@ use crate::workspace::{self, LENIENT_PIP, run};
 
 /// From conda-forge, because PyPI's PyTorch would bring gigabytes of NVIDIA's libraries.
 const FROM_CONDA: [&str; 3] = ["python=3.12", "pytorch-cpu=2.10.0", "pip"];
-const FOR_CHECKS: [&str; 12] = [
+const FOR_CHECKS: [&str; 13] = [
     "absl-py",
     "accelerate",
     "gguf",
@@ -20,6 +20,7 @@ const FOR_CHECKS: [&str; 12] = [
     "onnx==1.24.0",
     "onnxruntime==1.32.0",
     "openai==3.76.1",
+    "peft==0.22.0",
     "pytest",
     "ruff",
     "sentence-transformers==6.3.0",
@@ -58,6 +59,7 @@ pub fn check() -> Result<()> {
     }
     crate::conformance::run(&workspace::root().join("target/exported"))?;
 
+    // That has built `conformance` and the examples too, which lie beside the command.
     run(&mut pytest(&workspace::debug_executable("exla")?, "python/tests")?)
 }
 

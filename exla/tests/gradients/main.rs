@@ -23,3 +23,4 @@ mod optimizers;
 mod reductions;
 mod refusals;
 mod shapes;
+mod training;

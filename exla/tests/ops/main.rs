@@ -7,6 +7,7 @@ mod cases;
 mod reference;
 
 mod control;
+mod convolutions;
 mod cuda;
 mod decoders;
 mod elementwise;

@@ -185,7 +185,7 @@ const EXPORTED_STEP: &str = "func.func @main(%x: tensor<i32>, %total: tensor<i32
 }";
 
 #[test]
-fn the_streams_of_an_exported_step_take_turns() {
+fn an_exported_step_has_a_pool_too() {
     each_plugin(|client| {
         let pool =
             Step::compile(client, &Program::from_text(EXPORTED_STEP)?, 1, 1)?.pool(10, slots(2))?;

@@ -1,0 +1,147 @@
+"""Gradients of exported programs inside a trace, against JAX's and PyTorch's own."""
+
+import subprocess
+from pathlib import Path
+from shutil import which
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import torch
+import transformers
+from jax import lax
+from safetensors.torch import load_file
+
+from exla_export import from_jax, from_torch
+
+RANDOM = np.random.default_rng(0)
+
+
+def noise(*shape):
+    return RANDOM.normal(size=shape).astype(np.float32)
+
+
+def recurrent(x, w):
+    def cell(h, row):
+        h = jnp.tanh(h @ w + row)
+        return h, h
+
+    forward = lax.scan(cell, x[0], x)[1]
+    return forward * lax.scan(cell, x[1], x, reverse=True)[1]
+
+
+def branching(x, w):
+    x = lax.fori_loop(0, 3, lambda i, x: jnp.sin(x) * w[i], x)
+    return lax.cond(x.sum() > 0, jnp.arcsinh, jnp.cosh, x) + lax.switch(1, [jnp.exp, jnp.sinh], x)
+
+
+def indexing(x, w):
+    rows = jnp.array([2, 0, 2])
+    gathered = jnp.take_along_axis(x, jnp.argsort(x), 1)[rows] * w[rows]
+    return x.at[rows].add(gathered).at[1].max(w[0]).cumsum(0) + lax.top_k(w, 1)[0].sum()
+
+
+def kinks(x, w):
+    zeros = x * (x > 0)
+    return jax.nn.relu(x - lax.stop_gradient(x - zeros)) + jax.nn.softmax(
+        x @ w
+    ) * lax.stop_gradient(x)
+
+
+def convolutions(x, w):
+    image = jnp.tile(x, (8, 4)).reshape(2, 8, 8, 5) * jnp.linspace(0, 1, 640).reshape(2, 8, 8, 5)
+    y = lax.conv_general_dilated(
+        image, w.reshape(8, 1, 2, 1), (1, 2), "SAME", feature_group_count=8
+    )
+    y = lax.conv_general_dilated(y, w.reshape(1, 8, 1, 2), (1, 1), "SAME")
+    return lax.reduce_window(y, -jnp.inf, lax.max, (1, 1, 2, 2), (1, 1, 2, 1), "VALID")
+
+
+def save_case(program, inputs, outputs, cotangents, gradients):
+    folder = program.parent
+    program.rename(folder / "program.mlir")
+    np.savez(folder / "inputs.npz", **inputs)
+    for name, arrays in {
+        "expected": outputs,
+        "cotangents": cotangents,
+        "gradients": gradients,
+    }.items():
+        np.savez(folder / f"{name}.npz", *arrays)
+
+
+def conform(count):
+    command = ["conformance", "--exla", which("exla"), "--plugin", "cpu", "cases"]
+    ended = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert ended.returncode == 0, ended.stdout[:3000]
+    assert f"inside a trace: {count} passed" in ended.stdout
+
+
+def test_jax_gives_the_same_gradients():
+    functions = [recurrent, branching, indexing, kinks, convolutions]
+    for function in functions:
+        inputs = {"x": noise(5, 4), "w": noise(4, 4)}
+        shapes = {name: value.shape for name, value in inputs.items()}
+        [program] = from_jax.export(
+            function, dict.fromkeys(inputs, np.float32), [shapes], Path("cases", function.__name__)
+        )
+        y, pull_back = jax.vjp(function, *inputs.values())
+        cotangent = noise(*y.shape)
+        save_case(program, inputs, [y], [cotangent], pull_back(cotangent))
+    conform(len(functions))
+
+
+class Detached(torch.nn.Linear):
+    def forward(self, pixel_values):
+        y = super().forward(pixel_values)
+        return torch.relu(y - y.detach()) + y * y.detach()
+
+
+def test_pytorch_gives_the_same_gradients():
+    torch.manual_seed(0)
+    sizes = {"hidden_sizes": [8, 16], "depths": [1, 1], "initializer_range": 0.2}
+    vit = transformers.ViTConfig(
+        hidden_size=8,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        intermediate_size=16,
+        image_size=16,
+        patch_size=8,
+        initializer_range=0.2,
+    )
+    models = {
+        "resnet": transformers.ResNetForImageClassification(
+            transformers.ResNetConfig(embedding_size=8, **sizes)
+        ),
+        "convnext": transformers.ConvNextForImageClassification(
+            transformers.ConvNextConfig(num_stages=2, layer_scale_init_value=0.5, **sizes)
+        ),
+        "vit": transformers.ViTForImageClassification(vit),
+        "detached": Detached(16, 3),
+    }
+    for name, model in models.items():
+        x = torch.randn(2, 3, 16, 16, requires_grad=True)
+        [program] = from_torch.export(
+            model.eval(), {"pixel_values": torch.float32}, [x.shape], Path("cases", name)
+        )
+        weights = load_file(program.with_name("weights.safetensors"))
+        state = {
+            key: weights[key].requires_grad_()
+            for key in sorted(weights)
+            if weights[key].is_floating_point()
+        }
+        # PyTorch has no gradient for a batch norm's statistics, so they get a plain formula.
+        for norm in model.modules():
+            if isinstance(norm, torch.nn.BatchNorm2d):
+                norm.forward = lambda x, norm=norm: plain_batch_norm(norm, x)
+        y = torch.func.functional_call(model, state, x)
+        y = getattr(y, "logits", y)
+        cotangent = torch.randn_like(y)
+        gradients = torch.autograd.grad(y, [x, *state.values()], cotangent)
+        inputs = {key: value.detach() for key, value in ({"pixel_values": x} | weights).items()}
+        save_case(program, inputs, [y.detach()], [cotangent], gradients)
+    conform(len(models))
+
+
+def plain_batch_norm(norm, x):
+    normalized = (x.movedim(1, -1) - norm.running_mean) / (norm.running_var + norm.eps).sqrt()
+    return (normalized * norm.weight + norm.bias).movedim(-1, 1)
