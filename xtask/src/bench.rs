@@ -41,7 +41,7 @@ pub fn run(options: &Options) -> Result<()> {
         let python = python::environment()?.join("python");
         bench.arg("--minilm").arg(models::minilm(&python)?).arg("--onnx-python").arg(python);
     }
-    if (wants("smol_shape") || wants("gpu_")) && !options.no_minilm {
+    if ["smol_shape", "gpu_", "vision", "lora"].into_iter().any(wants) && !options.no_minilm {
         bench.arg("--torch-python").arg(python::environment()?.join("python"));
     }
     if wants("llama") {

@@ -25,6 +25,8 @@ mod report;
 mod serving;
 mod settings;
 mod streams;
+mod tuning;
+mod vision;
 
 use std::path::PathBuf;
 
@@ -88,7 +90,7 @@ struct Options {
 
 type Row = fn(&mut Bench) -> Result<()>;
 
-const ROWS: [(&str, Row); 47] = [
+const ROWS: [(&str, Row); 54] = [
     ("llama_decode", language::decode),
     ("llama_context", language::context),
     ("llama_prompt", language::prompt),
@@ -101,6 +103,12 @@ const ROWS: [(&str, Row); 47] = [
     ("llama_server_shared", openai::shared_prefix),
     ("llama_server_alone", openai::one_client),
     ("llama_server_minilm", openai::fairness),
+    ("llama_lora", tuning::lora),
+    ("llama_profile", tuning::decode_profile),
+    ("vision_depthwise", vision::depthwise),
+    ("vision_mobilenet", vision::mobilenet),
+    ("vision_convnext", vision::convnext),
+    ("vision_resnet", vision::resnet),
     ("smol_shape", language_shape::alone_and_together),
     ("gpu_1b", gpu_shapes::small),
     ("gpu_8b", gpu_shapes::large),
@@ -123,6 +131,7 @@ const ROWS: [(&str, Row); 47] = [
     ("all_reduce", processes::all_reduce),
     ("pool_filters", pools::filters),
     ("pool_scaling", pools::scaling),
+    ("pool_exported", tuning::exported_pool),
     ("many_arguments", calls::many_arguments),
     ("server", calls::server),
     ("decode", decode::decode),
