@@ -102,7 +102,7 @@ impl<'a> ProgramFile<'a> {
                 outputs.unwrap_or(1),
             ));
         }
-        let step = self.named(step_of_loop(client, self.executable(client)?))?;
+        let step = self.named(step_of_loop(Some(client), self.executable(client)?))?;
         let replicas = step.executable(Hooks::new())?.program().replicas();
         let signature = step.signature()?;
         for (flag, given, of_all) in [

@@ -16,16 +16,16 @@ pub use crate::impl_leaf;
 pub use crate::data::check::{CHECK_ATTRIBUTE, STATUS_ATTRIBUTE};
 pub use crate::data::writer::{
     HOOK_TARGET, KERNEL_ATTRIBUTE, KERNEL_NUMBERS_ATTRIBUTE, KERNEL_SYMBOL_PREFIX, Origin,
-    Partitioner, ROW_KERNEL_SYMBOL_PREFIX, SHARD_KERNEL_SYMBOL_PREFIX, TRACED_MODULE, Transfer,
-    Type, Value, Values, Writer, dictionary, integers, list, manual_attributes, quoted,
-    sharding_text, without_origins,
+    Partitioner, ROW_KERNEL_SYMBOL_PREFIX, SHARD_KERNEL_SYMBOL_PREFIX, TRACED_MODULE,
+    TRANSFER_TARGET, Transfer, Type, Value, Values, Writer, dictionary, integers, list,
+    manual_attributes, quoted, sharding_text, without_origins,
 };
 
 // Reading programs.
 pub use crate::data::hlo;
 pub use crate::data::interface::{FlagTable, HookSite, IS_ALIVE, Site};
 pub use crate::data::program::{MainFunction, ProgramInterface, hook_name_in};
-pub use crate::runtime::client::{client_of, hlo_of_program};
+pub use crate::runtime::client::{ProgramReader, client_of};
 pub use crate::runtime::executable::{footprint, hlo_of, unoptimized};
 
 // Running them.

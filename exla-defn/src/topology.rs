@@ -1,7 +1,7 @@
 //! The devices that a function is traced for.
 
-use exla_core::internal::invalid;
-use exla_core::{Client, Platform, Result};
+use exla_core::internal::{ProgramReader, invalid};
+use exla_core::{Platform, Result};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Topology {
@@ -13,8 +13,8 @@ pub(crate) struct Topology {
     /// Some operations have forms that are faster on the CPU, or that avoid its compiler's faults.
     pub platform: Platform,
     pub uses_kernels: bool,
-    /// Its plugin reads the programs that the function calls. Without one, the CPU's does.
-    pub client: Option<Client>,
+    /// For the exported programs that the function calls.
+    pub reader: ProgramReader,
 }
 
 impl Topology {

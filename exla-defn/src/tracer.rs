@@ -35,7 +35,7 @@ impl Default for Tracer {
             mesh: Vec::new(),
             platform: Platform::Cpu,
             uses_kernels: true,
-            client: None,
+            reader: Default::default(),
         };
         Self { topology }
     }

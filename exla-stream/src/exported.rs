@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use exla_core::internal::{client_of, invalid};
 use exla_core::{Client, Executable, Parameter, Program, Result};
 use exla_hooks::Hooks;
 
@@ -34,10 +35,10 @@ struct CompiledLoop {
     executable: Executable,
 }
 
-/// The step of a compiled loop. A pool of it compiles with this client.
-pub fn step_of_loop(client: &Client, executable: Executable) -> Result<Step> {
+/// The step of a compiled loop. A pool of it uses the caches of the client that made it, if that is known.
+pub fn step_of_loop(client: Option<&Client>, executable: Executable) -> Result<Step> {
     StreamSignature::of_loop(executable.program())?;
-    let client = client.on_device(executable.device().id())?;
+    let client = client_of(&executable, client);
     Ok(step_from_source(Arc::new(CompiledLoop { client, executable }), Structures::default()))
 }
 
@@ -48,9 +49,6 @@ impl LoopSource for CompiledLoop {
 
     fn for_pool(self: Arc<Self>) -> Option<Arc<dyn PoolSource>> {
         let StepImporter(import) = inventory::iter::<StepImporter>.into_iter().next()?;
-        if self.executable.devices().len() > 1 {
-            return None;
-        }
         self.step().and_then(|step| import(&step)).inspect_err(warn_of_turns).ok()
     }
 
@@ -61,6 +59,9 @@ impl LoopSource for CompiledLoop {
 
 impl CompiledLoop {
     fn step(&self) -> Result<ExportedStep> {
+        if self.executable.devices().len() > 1 {
+            invalid!("it runs on several devices");
+        }
         let StreamSignature { inputs, outputs } =
             StreamSignature::of_loop(self.executable.program())?;
         Ok(ExportedStep {

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use exla_core::container::{Flat, Structure};
-use exla_core::internal::{client_of, ensure_may_wait};
+use exla_core::internal::ensure_may_wait;
 use exla_core::{Arguments, Buffer, Client, Container, Executable, Program, Result, Tensor};
 use exla_hooks::Hooks;
 
@@ -72,12 +72,13 @@ impl Step {
     /// Its arguments are `inputs` inputs, then the state, then the constants. Its results are
     /// `outputs` outputs, then the next state.
     pub fn compile(client: &Client, step: &Program, inputs: usize, outputs: usize) -> Result<Self> {
-        step_of_loop(client, compile_loop(client, step, inputs, outputs)?)
+        step_of_loop(Some(client), compile_loop(client, step, inputs, outputs)?)
     }
 
-    /// Takes a loop that [`Step::executable`] gave, perhaps by way of a dump or a store.
+    /// Takes a loop that [`Step::executable`] gave, perhaps by way of a dump or a store. A pool of
+    /// it compiles its own loops, and no cache keeps those.
     pub fn from_executable(executable: Executable) -> Result<Self> {
-        step_of_loop(&client_of(&executable), executable)
+        step_of_loop(None, executable)
     }
 }
 

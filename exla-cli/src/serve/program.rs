@@ -90,9 +90,12 @@ fn add_step(
     let (state, constants) =
         first_state_and_constants(&executable, &options.state, &options.constants)?;
     let state_bytes: usize = state.iter().map(|tensor| tensor.spec().byte_size()).sum();
+    // A step of all sequences at once needs each one's working memory too.
+    let sequence_bytes =
+        state_bytes + executable.memory_plan().map_or(0, |plan| plan.scratch_bytes);
     let slots = match options.limits.max_sequences {
         Some(count) => count.get(),
-        None => (STATE_BYTES.min(memory_limit() / 4) / state_bytes.max(1)).clamp(1, SEQUENCES),
+        None => (STATE_BYTES.min(memory_limit() / 4) / sequence_bytes.max(1)).clamp(1, SEQUENCES),
     };
     let pool = step.pool(constants, PoolOptions::new().slots(slots))?;
     Ok(endpoint.add_sequences(&options.name, &pool, state)?)

@@ -14,8 +14,8 @@ use std::sync::Arc;
 
 use exla_core::container::{Flat, Flatten};
 use exla_core::internal::hlo::{Module, Shape};
-use exla_core::internal::{Describe, ProgramInterface, check_count, hlo_of_program, invalid};
-use exla_core::{Client, Delivery, Dims, Parameter, Program, Result, Typespec};
+use exla_core::internal::{Describe, ProgramInterface, check_count, invalid};
+use exla_core::{Delivery, Dims, Parameter, Program, Result, Typespec};
 
 use self::computation::{Importer, Value};
 use crate::Expr;
@@ -27,7 +27,7 @@ pub trait CallInTrace {
     /// Adds its operations to this trace, so that gradients, `vmap` and pools apply to them. It takes
     /// the leaves of any container as its arguments, and gives its results in order.
     ///
-    /// Its hooks, checks and kernels stay what they are, and the range of an argument becomes a check. If it has
+    /// Its `exla_hook` calls, checks and kernels stay what they are, and the range of an argument becomes a check. If it has
     /// operations that tracing lacks, the mistake lists them all.
     #[doc = example!(
         "let square = Program::from_text(",
@@ -97,15 +97,15 @@ pub(crate) fn import(program: &Program, arguments: &[Expr]) -> Result<Vec<Expr>>
 
 /// A trace reads each program once, however often it calls it.
 fn read(program: &Program) -> Result<Arc<Module>> {
-    let (known, client) = trace::with(|trace| {
+    let (known, reader) = trace::with(|trace| {
         let is_same = |(other, _): &&(Program, _)| std::ptr::eq(other.code(), program.code());
         let known = trace.programs.iter().find(is_same).map(|(_, module)| Arc::clone(module));
-        Ok((known, trace.topology.client.clone()))
+        Ok((known, trace.topology.reader.clone()))
     })?;
     if let Some(module) = known {
         return Ok(module);
     }
-    let module = Arc::new(hlo_of_program(&client.map_or_else(Client::cpu, Ok)?, program)?);
+    let module = Arc::new(reader.read(program)?);
     trace::with(|trace| {
         trace.programs.push((program.clone(), module.clone()));
         Ok(module)

@@ -18,7 +18,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use exla_core::container::{Flat, Structure};
-use exla_core::internal::{ArgumentData, ArgumentParts, Origin};
+use exla_core::internal::{ArgumentData, ArgumentParts, Origin, ProgramReader};
 use exla_core::{Argument, Arguments, Buffer, Client, Container, Delivery, Parameter, Result};
 use exla_hooks::{Hooks, WithHooks};
 use exla_stream::internal::UpdateInSlot;
@@ -188,7 +188,7 @@ fn topology_of(client: &Client) -> Topology {
         mesh: Vec::new(),
         platform: client.platform(),
         uses_kernels: client.uses_kernels(),
-        client: Some(client.clone()),
+        reader: ProgramReader(Some(client.clone())),
     }
 }
 

@@ -120,8 +120,8 @@ impl<L> Flat<L> {
         self.structure.0.push(Part::Present(present));
     }
 
-    /// Adds a field that a struct has gained since dumps were made of it.
-    #[doc(hidden)]
+    /// Adds a field that a struct has gained since dumps were made of it. It leaves no trace while it is
+    /// empty, so it must follow a field that leaves one, and that is not added too.
     pub fn added(&mut self, segment: Segment<'_>, field: &Option<impl Flatten<L>>) {
         if let Some(value) = field {
             self.structure.0.push(Part::Added);

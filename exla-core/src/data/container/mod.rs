@@ -117,7 +117,6 @@ pub trait Source<L>: Sized {
     /// Whether the `Option` that starts here holds a value.
     fn is_some(&mut self) -> Result<bool>;
     /// The same for a field that [`Flat::added`] recorded.
-    #[doc(hidden)]
     fn has_added(&mut self) -> Result<bool> {
         self.is_some()
     }

@@ -5,7 +5,7 @@ use super::{Type, Value, Values, Writer};
 use crate::data::Typespec;
 
 /// The custom call of a transfer site. Its attribute `flag` indexes the flag table.
-pub(crate) const TRANSFER_TARGET: &str = "exla_transfer";
+pub const TRANSFER_TARGET: &str = "exla_transfer";
 /// The custom call through which exported programs reach hooks. It has the attribute `name`.
 pub const HOOK_TARGET: &str = "exla_hook";
 /// The custom call that stands in for a kernel's definition. It has the attribute `name`.

@@ -8,11 +8,12 @@ mod value;
 
 use std::fmt::{self, Display, Write as _};
 
+pub use custom_calls::TRANSFER_TARGET;
 pub use custom_calls::{
     HOOK_TARGET, KERNEL_ATTRIBUTE, KERNEL_NUMBERS_ATTRIBUTE, KERNEL_SYMBOL_PREFIX,
     ROW_KERNEL_SYMBOL_PREFIX, SHARD_KERNEL_SYMBOL_PREFIX, Transfer,
 };
-pub(crate) use custom_calls::{KERNEL_TARGET, TAKES_ROW, TRANSFER_TARGET};
+pub(crate) use custom_calls::{KERNEL_TARGET, TAKES_ROW};
 pub use manual::{Partitioner, manual_attributes, sharding_text};
 pub use origin::{Origin, TRACED_MODULE, without_origins};
 use syntax::commas;

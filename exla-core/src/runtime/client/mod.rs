@@ -205,22 +205,30 @@ impl Client {
     }
 }
 
-/// The program as the plugin reads it, with the definitions of its kernels.
-pub fn hlo_of_program(client: &Client, program: &Program) -> Result<Module> {
-    match hlo_on(&client.device, program, &client.xla_options)? {
-        Some(module) => Ok(module),
-        None => invalid!("only the CPU and CUDA plugins tell which operations a program has"),
+/// Has a plugin read programs: a client's, or by default the CPU's.
+#[derive(Clone, Debug, Default)]
+pub struct ProgramReader(pub Option<Client>);
+
+impl ProgramReader {
+    /// The program's HLO, with the definitions of its kernels.
+    pub fn read(&self, program: &Program) -> Result<Module> {
+        let client = self.0.clone().map_or_else(Client::cpu, Ok)?;
+        match hlo_on(&client.device, program, &client.xla_options)? {
+            Some(module) => Ok(module),
+            None => invalid!("only the CPU and CUDA plugins tell which operations a program has"),
+        }
     }
 }
 
-/// A client of the executable's device, with its options and caches of its own.
-pub fn client_of(executable: &Executable) -> Client {
+/// A client that compiles as this executable was compiled, with the caches of `loader` if there is one.
+pub fn client_of(executable: &Executable, loader: Option<&Client>) -> Client {
+    let new_caches = || Arc::new(Caches::new(CacheOptions::default()));
     Client {
-        caches: Arc::new(Caches::new(CacheOptions::default())),
+        caches: loader.map_or_else(new_caches, |client| client.caches.clone()),
         device: executable.device().clone(),
         device_is_chosen: true,
         xla_options: Arc::new(executable.xla_options().clone()),
-        profiler: None,
+        profiler: executable.profiler().cloned(),
     }
 }
 

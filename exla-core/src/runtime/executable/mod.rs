@@ -35,6 +35,7 @@ use crate::data::{Error, Platform, Result, Sharding, check_count};
 use crate::pjrt::MemoryPlan;
 use crate::runtime::device::Device;
 use crate::runtime::evictable::make_room;
+use crate::runtime::profile::Profiler;
 
 /// A program that is compiled and loaded on its devices. It holds no closure and no data, so any
 /// number of threads may run it. Clones share it.
@@ -63,6 +64,10 @@ struct Details {
 type ErasedServer = Arc<dyn Any + Send + Sync>;
 
 impl Executable {
+    pub(crate) fn profiler(&self) -> Option<&Profiler> {
+        self.0.compiled.profiler.as_ref()
+    }
+
     pub(crate) fn xla_options(&self) -> &XlaOptions {
         &self.0.compiled.xla_options
     }
