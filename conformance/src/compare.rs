@@ -18,10 +18,11 @@ pub fn compare_files(expected: &Path, found: &Path) -> Result<()> {
     compare_tensors(expected, &tensors_in(found)?)
 }
 
-/// In the order of the file.
+/// Those of `arr_0`, `arr_1` and so on.
 pub fn tensors_in(path: &Path) -> Result<Vec<Tensor>> {
     let mut file = TensorFile::open(path)?;
-    let keys: Vec<String> = file.keys().map(String::from).collect();
+    let mut keys: Vec<String> = file.keys().map(String::from).collect();
+    keys.sort_by_key(|key| (key.len(), key.clone()));
     keys.iter().map(|key| Ok(file.read(key)?)).collect()
 }
 

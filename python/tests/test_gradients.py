@@ -31,6 +31,7 @@ def recurrent(x, w):
 
 
 def branching(x, w):
+    x = lax.fori_loop(1, 3, lambda i, x: x * w[i + 1] + w[3 - i], x)
     x = lax.fori_loop(0, 3, lambda i, x: jnp.sin(x) * w[i], x)
     return lax.cond(x.sum() > 0, jnp.arcsinh, jnp.cosh, x) + lax.switch(1, [jnp.exp, jnp.sinh], x)
 
@@ -46,6 +47,11 @@ def kinks(x, w):
     return jax.nn.relu(x - lax.stop_gradient(x - zeros)) + jax.nn.softmax(
         x @ w
     ) * lax.stop_gradient(x)
+
+
+def ties(x, w):
+    zeros = x - lax.stop_gradient(x)
+    return jax.nn.softplus(zeros) + jax.nn.log_sigmoid(zeros @ w) + jnp.logaddexp(zeros, 0 * x)
 
 
 def convolutions(x, w):
@@ -77,7 +83,7 @@ def conform(count):
 
 
 def test_jax_gives_the_same_gradients():
-    functions = [recurrent, branching, indexing, kinks, convolutions]
+    functions = [recurrent, branching, indexing, kinks, ties, convolutions]
     for function in functions:
         inputs = {"x": noise(5, 4), "w": noise(4, 4)}
         shapes = {name: value.shape for name, value in inputs.items()}

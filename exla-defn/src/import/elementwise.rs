@@ -1,5 +1,7 @@
 //! Element-wise instructions.
 
+use std::f64::consts::LN_2;
+
 use exla_core::internal::hlo::Instruction;
 use exla_core::internal::invalid;
 use exla_core::{ElementType, Result, Typespec};
@@ -7,7 +9,7 @@ use exla_core::{ElementType, Result, Typespec};
 use crate::Expr;
 use crate::graph::Op;
 use crate::ops::{Binary, Unary, extreme};
-use crate::trace::push;
+use crate::trace::{self, push};
 
 const DIRECTIONS: [&str; 6] = ["EQ", "NE", "LT", "LE", "GT", "GE"];
 
@@ -75,6 +77,7 @@ pub(super) fn any(instruction: &Instruction, x: &[Expr], result: Typespec) -> Re
     let op = match &*instruction.opcode {
         "convert" => return convert(x[0], result),
         "compare" => return compare(instruction, x, result),
+        "log-plus-one" => return log1p(x[0]),
         "bitcast-convert" => return push(Op::Bitcast, x, result),
         "reduce-precision" => Op::ReducePrecision {
             exponent: instruction.exponent_bits,
@@ -85,6 +88,20 @@ pub(super) fn any(instruction: &Instruction, x: &[Expr], result: Typespec) -> Re
     // A condition or a bound may be a scalar.
     let whole = |operand: &Expr| operand.broadcast_like(&result.with_element(operand.element()));
     push(op, &x.iter().map(whole).collect::<Result<Vec<_>>>()?, result)
+}
+
+/// `softplus` and `logaddexp` are `max(a, b) + log1p(exp(-|a - b|))`, and an export drops their rule. At a
+/// tie, the maximum has the whole slope, so this part must have none.
+fn log1p(x: Expr) -> Result<Expr> {
+    let y = x.unary(Unary::Log1p)?;
+    let mut inner = x;
+    for kind in [Unary::Exp, Unary::Neg, Unary::Abs] {
+        match trace::with(|trace| trace.made_from(inner))? {
+            Some((Op::Unary(made_by), operand)) if made_by == kind => inner = operand,
+            _ => return Ok(y),
+        }
+    }
+    Ok(inner.equal(0).select(LN_2, y))
 }
 
 fn convert(x: Expr, result: Typespec) -> Result<Expr> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use exla_core::internal::hlo::{Computation, Id, Instruction, Module, Sources};
-use exla_core::internal::{HOOK_TARGET, invalid};
+use exla_core::internal::{HOOK_TARGET, TRANSFER_TARGET, invalid};
 use exla_core::{ElementType, Result};
 
 use super::blocks::combine_of;
@@ -74,6 +74,9 @@ fn lacking(instruction: &Instruction, computations: &HashMap<Id, &Computation>) 
     let element = instruction.shape.element();
     let unless = |is_taken: bool, kind: &str| (!is_taken).then(|| format!("{opcode} {kind}"));
     let by_attributes = match opcode {
+        "custom-call" if instruction.custom_call_target == TRANSFER_TARGET => {
+            Some("a hook, a host call or a lazy argument of a program that exla has traced".into())
+        }
         "custom-call" => {
             let target = &*instruction.custom_call_target;
             let is_known = ANNOTATIONS.contains(&target) || [HOOK_TARGET, "TopK"].contains(&target);

@@ -27,6 +27,8 @@ struct Entry {
     stack: usize,
     /// What the slice or the update gives.
     value: Id,
+    /// The lowest entry of all rounds.
+    lowest: usize,
     is_reversed: bool,
 }
 
@@ -48,7 +50,9 @@ pub(super) fn scan_of(
 
     // A scan needs an input. This one is empty.
     let mut inputs = vec![arange(0).broadcast_to([rounds, 0])];
-    inputs.extend(reads.iter().map(|read| in_order(body.captured[read.stack], read)));
+    inputs.extend(reads.iter().map(|read| {
+        in_order(body.captured[read.stack].slice(0, read.lowest..read.lowest + rounds), read)
+    }));
     let first_carries = Vec::from_iter(carried.iter().map(|&place| carries[place]));
     let (last_carries, stacks) =
         scan_leaves(&first_carries, &inputs, false, |current, entries| {
@@ -80,26 +84,25 @@ fn entries_in(
         .flat_map(|node| &node.inputs)
         .chain(&graph.results)
         .for_each(|&id| uses[id] += 1);
-    let is_reversed = |stack: Id, block: Id, start: Option<&Id>| {
-        let (&length, entry) = graph.specs[stack].dims().split_first()?;
-        let is_whole_entry =
-            length == rounds && graph.specs[block].dims().split_first()? == (&1, entry);
-        let orders = [Affine { step: 1, first: 0 }, Affine { step: -1, first: rounds as i128 - 1 }];
-        let order =
-            orders.iter().position(|order| Some(order) == start.and_then(|it| integers.get(it)));
-        order.filter(|_| is_whole_entry).map(|order| order == 1)
+    let entry_of = |stack: usize, node: &Node, block: Id, start: Option<&Id>| {
+        let (&length, entry) = graph.specs[node.inputs[0]].dims().split_first()?;
+        let is_whole_entry = graph.specs[block].dims().split_first()? == (&1, entry);
+        let Affine { step, first } = *integers.get(start?)?;
+        let lowest = usize::try_from(first.min(first + step * (rounds as i128 - 1))).ok()?;
+        let fits = is_whole_entry && step != 0 && lowest + rounds <= length;
+        fits.then_some(Entry { stack, value: node.outputs.start, lowest, is_reversed: step < 0 })
     };
     let read_at = |node: &Node| {
-        let (whole, value) = (node.inputs[0], node.outputs.start);
-        let stack = graph.captures.iter().position(|&capture| capture == whole)?;
-        Some(Entry { stack, value, is_reversed: is_reversed(whole, value, node.inputs.get(1))? })
+        let stack = graph.captures.iter().position(|&capture| capture == node.inputs[0])?;
+        entry_of(stack, node, node.outputs.start, node.inputs.get(1))
     };
     let write_at = |node: &Node| {
         let (whole, value) = (node.inputs[0], node.outputs.start);
         let stack = graph.parameters.iter().position(|&carry| carry == whole)?;
         let is_only_written = graph.results[stack] == value && uses[whole] == 1 && uses[value] == 1;
-        let is_reversed = is_reversed(whole, node.inputs[1], node.inputs.get(2))?;
-        is_only_written.then_some(Entry { stack, value, is_reversed })
+        let is_filled = graph.specs[whole].dims().first() == Some(&rounds);
+        entry_of(stack, node, node.inputs[1], node.inputs.get(2))
+            .filter(|_| is_only_written && is_filled)
     };
     let slices = graph.nodes.iter().filter(|node| matches!(node.op, Op::DynamicSlice));
     let updates = graph.nodes.iter().filter(|node| matches!(node.op, Op::DynamicUpdate));
