@@ -7,6 +7,7 @@ use exla::optim::{AdamState, AdamW, Schedule, clip_by_global_norm};
 use exla::prelude::*;
 use exla_models::families::Llama;
 use exla_models::{Adapter, Cache, Checkpoint, Decoder, LoadOptions, Lora, Tokenizer};
+use serde_json::Value;
 
 const BATCH: usize = 4;
 /// The most tokens in a text.
@@ -20,10 +21,14 @@ fn main() -> Result<(), BoxError> {
         return Err("usage: lora MODEL TEXTS.jsonl FOLDER [EPOCHS]".into());
     };
     let options = LoadOptions::new();
-    let texts = read_texts(data, &Tokenizer::load(name, &options)?)?;
+    let checkpoint = Checkpoint::open(name, &options)?;
+    let ends = &checkpoint.config::<Value>()?["eos_token_id"];
+    let end =
+        ends.as_u64().or(ends[0].as_u64()).ok_or("the model has no token that ends a text")?;
+    let texts = read_texts(data, &Tokenizer::load(name, &options)?, end as u32)?;
     let batches =
         Batches::new(texts.len(), BATCH)?.epochs(rest.first().map_or(Ok(3), |it| it.parse())?);
-    let (model, adapter) = Lora::new(8).load::<Llama<Expr>>(Checkpoint::open(name, &options)?)?;
+    let (model, adapter) = Lora::new(8).load::<Llama<Expr>>(checkpoint)?;
 
     let schedule = Schedule::new(1e-3).warmup(batches.steps() / 10).cosine(batches.steps(), 0.0);
     let learn = |batch: [Expr; 2], (adapter, optimizer): State, model: Llama<Expr>| {
@@ -64,19 +69,19 @@ fn in_rows<'a>(texts: impl Iterator<Item = &'a Vec<u32>>, length: usize) -> [Ten
     both.map(Tensor::from)
 }
 
-fn read_texts(path: &str, tokenizer: &Tokenizer) -> Result<Vec<Vec<u32>>, BoxError> {
+/// Each gets the end token, so that the model learns to stop.
+fn read_texts(path: &str, tokenizer: &Tokenizer, end: u32) -> Result<Vec<Vec<u32>>, BoxError> {
     let file = std::fs::read_to_string(path).map_err(|error| format!("{path}: {error}"))?;
     let lines = (1..).zip(file.trim_start_matches('\u{feff}').lines());
     let mut texts = Vec::new();
     for (number, line) in lines.filter(|(_, line)| !line.trim().is_empty()) {
         let bad = |why: &str| format!("{path}, line {number}: {why}");
-        let record: serde_json::Value =
-            serde_json::from_str(line).map_err(|_| bad("it is not JSON"))?;
+        let record: Value = serde_json::from_str(line).map_err(|_| bad("it is not JSON"))?;
         let tokens = tokenizer.encode(record["text"].as_str().ok_or(bad("it has no \"text\""))?)?;
         if tokens.len() > LONGEST {
             return Err(bad(&format!("it has more than {LONGEST} tokens")).into());
         }
-        texts.push(tokens);
+        texts.push([tokens, vec![end]].concat());
     }
     Ok(texts)
 }

@@ -21,7 +21,8 @@ fn main() -> Result<(), BoxError> {
     let program = Program::from_file(program)?;
     let parameters = &program.signature().ok_or("the program must be text")?.parameters;
     let (input, parameters) = parameters.split_first().ok_or("the program takes no images")?;
-    let names = Vec::from_iter(parameters.iter().map(key_of));
+    let names: Vec<_> =
+        parameters.iter().map(key_of).collect::<Option<_>>().ok_or("a weight has no key")?;
     // The export is in evaluation mode, so its batch norms keep the statistics that they have.
     let all = names.iter().cloned().zip(files::load_for(&[weights], parameters)?);
     let (frozen, trained): (Weights<_>, Weights<_>) =
@@ -29,6 +30,9 @@ fn main() -> Result<(), BoxError> {
 
     let mut data = TensorFile::open(data)?;
     let (images, labels) = (data.read("images")?, data.read("labels")?);
+    if images.spec().dims().first() != Some(&labels.spec().element_count()) {
+        return Err("there must be one label for each image".into());
+    }
     let size = input.spec.dims()[0];
     let batches = Batches::new(labels.spec().element_count(), size)?;
     let batches = batches.epochs(rest.first().map_or(Ok(3), |it| it.parse())?);
@@ -68,7 +72,6 @@ fn main() -> Result<(), BoxError> {
 }
 
 /// The exporter calls a weight `checkpoint['KEY']`.
-fn key_of(parameter: &Parameter) -> String {
-    let name = parameter.name.as_deref().unwrap_or_default();
-    name.split('\'').nth(1).unwrap_or(name).into()
+fn key_of(parameter: &Parameter) -> Option<String> {
+    Some(parameter.name.as_ref()?.strip_prefix("checkpoint['")?.strip_suffix("']")?.into())
 }

@@ -73,9 +73,10 @@ def test_peft_loads_the_adapter_that_the_example_trains(tiny):
     assert_exla_agrees(tiny / "plain", "tuned")
 
     # What PEFT makes of the files is what was trained: the last steps have no rate to speak of.
-    model = peft.AutoPeftModelForCausalLM.from_pretrained("tuned", torch_device="cpu")
+    base = transformers.AutoModelForCausalLM.from_pretrained(tiny / "plain")
+    model = peft.PeftModel.from_pretrained(base, "tuned", torch_device="cpu")
     tokenizer = transformers.AutoTokenizer.from_pretrained(tiny / "plain")
-    each = [tokenizer(text, return_tensors="pt").input_ids for text in TEXTS]
+    each = [tokenizer(text + "<|im_end|>", return_tensors="pt").input_ids for text in TEXTS]
     alone = [model(tokens, labels=tokens).loss.item() for tokens in each]
     assert min(abs(loss - losses[-1]) for loss in alone) < 2e-4
 

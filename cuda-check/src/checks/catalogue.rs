@@ -106,6 +106,7 @@ pub const ON_ONE_DEVICE: &[Use] = uses! { |x, y, at, i, key|
     // Random numbers.
     random::bits(key, &x.spec()); random::uniform(random::fold_in(key, i), &x.spec());
     random::normal(random::split::<2>(key)[0], &x.spec()); random::categorical(key, x);
+    x.dropout(key, 0.1);
 
     // Control, and transformations.
     cond(i.greater(0), || x.t(), || y); switch(i, 3, |branch| [x, y.t(), y][branch]);

@@ -53,6 +53,13 @@ impl<T> GroupNorm<T> {
 impl BatchNorm<Expr> {
     /// Normalizes each channel by this batch, and moves the statistics toward the batch's by the share
     /// `momentum`. PyTorch's is 0.1.
+    #[doc = example!(
+        "let norm = BatchNorm::new(ones::<f32>([1]), zeros::<f32>([1]));",
+        "let stats = RunningStats { running_mean: constant([1f32]), running_var: constant([4f32]) };",
+        "let (y, stats) = norm.train(constant([2f32, 4.0]).reshape([2, 1]), &stats, 0.5, 0.0);",
+        "(y.squeeze(1), stats.running_mean)"
+        => "[-1.0, 1.0] and [2.0]"
+    )]
     #[track_caller]
     pub fn train(
         &self,
@@ -90,6 +97,12 @@ impl BatchNorm<Expr> {
     }
 
     /// Normalizes each channel by the statistics, as in evaluation.
+    #[doc = example!(
+        "let norm = BatchNorm::new(ones::<f32>([1]), zeros::<f32>([1]));",
+        "let stats = RunningStats { running_mean: constant([1f32]), running_var: constant([4f32]) };",
+        "norm.apply(constant([7f32]).reshape([1, 1]), &stats, 0.0)"
+        => "[[3.0]]"
+    )]
     #[track_caller]
     pub fn apply(&self, x: Expr, stats: &RunningStats<Expr>, epsilon: f64) -> Expr {
         op("batch_norm", || {
@@ -104,6 +117,11 @@ impl BatchNorm<Expr> {
 
 impl GroupNorm<Expr> {
     /// Normalizes each of this many groups of neighbouring channels, in each example along the first axis.
+    #[doc = example!(
+        "let norm = GroupNorm::new(ones::<f32>([4]), zeros::<f32>([4]));",
+        "norm.apply(constant([1f32, 3.0, 8.0, 4.0]).reshape([1, 4]), 2, 0.0)"
+        => "[[-1.0, 1.0, 1.0, -1.0]]"
+    )]
     #[track_caller]
     pub fn apply(&self, x: Expr, groups: usize, epsilon: f64) -> Expr {
         op("group_norm", || {

@@ -11,7 +11,7 @@ use crate::trace::op;
 
 /// Normal, with a variance of `2 / fan_in`: He's, for a layer before a ReLU.
 #[doc = example!(
-    "let weight = exla_defn::nn::init::he_normal(constant(random::key(7)), &Typespec::of::<f32>([400, 50]), 50);",
+    "let weight = init::he_normal(constant(random::key(7)), &Typespec::of::<f32>([400, 50]), 50);",
     "(weight.variance(..) * 50).round()"
     => "2.0"
 )]
@@ -21,18 +21,32 @@ pub fn he_normal(key: Expr, spec: &Typespec, fan_in: usize) -> Expr {
 }
 
 /// Uniform, with a variance of `2 / (fan_in + fan_out)`: Glorot's, or Xavier's.
+#[doc = example!(
+    "let weight = init::glorot_uniform(constant(random::key(7)), &Typespec::of::<f32>([400, 50]), 50, 400);",
+    "(weight.variance(..) * 450).round()"
+    => "2.0"
+)]
 #[track_caller]
 pub fn glorot_uniform(key: Expr, spec: &Typespec, fan_in: usize, fan_out: usize) -> Expr {
     op("glorot_uniform", || Ok(within(key, spec, (6.0 / (fan_in as f64 + fan_out as f64)).sqrt())))
 }
 
 /// Uniform within `1 / sqrt(fan_in)` of 0, as PyTorch starts its linear layers and convolutions.
+#[doc = example!(
+    "let weight = init::fan_in_uniform(constant(random::key(7)), &Typespec::of::<f32>([400, 50]), 50);",
+    "(weight.max(..).square() * 50).round()"
+    => "1.0"
+)]
 #[track_caller]
 pub fn fan_in_uniform(key: Expr, spec: &Typespec, fan_in: usize) -> Expr {
     op("fan_in_uniform", || Ok(within(key, spec, (fan_in.max(1) as f64).sqrt().recip())))
 }
 
 /// Normal with this deviation, and cut off at twice that, as BERT starts.
+#[doc = example!(
+    "init::truncated_normal(constant(random::key(7)), &Typespec::of::<f32>([400, 50]), 3.0).max(..).round()"
+    => "6.0"
+)]
 #[track_caller]
 pub fn truncated_normal(key: Expr, spec: &Typespec, deviation: f64) -> Expr {
     /// The share of a normal distribution within two deviations.

@@ -269,8 +269,8 @@ impl Line {
                             V::from_slice(simd, &pixels[(first + row) * LANES + lane..][..V::LEN]);
                     }
                     V::transpose(&mut square);
-                    for row in 0..V::LEN {
-                        square[row].store_slice(run_at(first, lane + row, V::LEN));
+                    for (row, vector) in square[..V::LEN].iter().enumerate() {
+                        vector.store_slice(run_at(first, lane + row, V::LEN));
                     }
                 }
             }

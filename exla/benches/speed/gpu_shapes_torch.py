@@ -17,7 +17,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 def random_weights(shape: dict[str, int], device: str) -> Weights:
     def matrix(outputs: int, inputs: int) -> torch.Tensor:
-        return torch.randn(outputs, inputs, dtype=torch.bfloat16, device=device) / inputs**0.5
+        return torch.randn(outputs, inputs, dtype=torch.bfloat16, device=device).div(inputs**0.5)
 
     width, inner = shape["heads"] * shape["head_width"], shape["inner"]
     projected = width + 2 * shape["key_heads"] * shape["head_width"]

@@ -47,7 +47,7 @@ def prepare_depthwise(folder: Path) -> str:
 def prepare_model(name: str, folder: Path) -> str:
     """With random weights, and statistics that keep the numbers in their usual range."""
     config = transformers.AutoConfig.for_model(CONFIGS[name], num_labels=1000)
-    model = transformers.AutoModelForImageClassification.from_config(config)  # type: ignore[no-untyped-call]
+    model = transformers.AutoModelForImageClassification.from_config(config)
     image = torch.randn(1, 3, 224, 224)
     for module in model.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
@@ -107,6 +107,6 @@ def answer(request: str) -> str:
 
 
 torch.manual_seed(0)
-transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+transformers.logging.disable_progress_bar()
 for line in sys.stdin:
     print(answer(line.strip()), flush=True)

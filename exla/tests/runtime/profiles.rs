@@ -14,7 +14,7 @@ fn operations_in_loops_and_branches_are_counted_by_their_lines() {
         let function = |(x, weight): (Expr, Expr)| {
             let layer = Linear::new(weight);
             let looped = fori_loop(5, x, |_, x: Expr| {
-                x.linear(&layer).dynamic_update(&[constant(1)], x.slice(0, ..2))
+                x.linear(&layer).dynamic_update([constant(1)], x.slice(0, ..2))
             });
             cond(x.sum(..).greater(0), || looped.linear(&layer), || looped.sin())
         };
