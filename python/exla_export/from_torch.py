@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 from torchax.ops.mappings import t2j, t2j_dtype
 from torchax.tensor import Environment
 
-from . import checkpoint, checks, kernels, layers, programs, scopes, torch_weights, trial
+from . import autograd, checkpoint, checks, kernels, layers, programs, scopes, torch_weights, trial
 
 
 class _Tracing(Environment):  # type: ignore[misc]
@@ -69,7 +69,12 @@ def export(
             *values, stored = arguments
             state = environment.j2t_iso(sources.state(module, stored))
             keywords = environment.j2t_iso(dict(zip(inputs, values, strict=True)))
-            with torch_weights.replaced(module, state), scopes.by_layer(module), environment:
+            with (
+                torch_weights.replaced(module, state),
+                scopes.by_layer(module),
+                autograd.rules_kept(environment),
+                environment,
+            ):
                 outputs = environment.v2t_iso(trial.tensors_in(module(**keywords)))
             pairs = zip(environment.t2j_iso(outputs), expected, strict=True)
             results = [ours.astype(t2j_dtype(theirs.dtype)) for ours, theirs in pairs]

@@ -1,5 +1,6 @@
 """Gradients of exported programs inside a trace, against JAX's and PyTorch's own."""
 
+import re
 import subprocess
 from pathlib import Path
 from shutil import which
@@ -7,10 +8,12 @@ from shutil import which
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 import torch
 import transformers
 from jax import lax
 from safetensors.torch import load_file
+from tritonclient.http import InferInput
 
 from exla_export import from_jax, from_torch
 
@@ -63,6 +66,40 @@ def convolutions(x, w):
     return lax.reduce_window(y, -jnp.inf, lax.max, (1, 1, 2, 2), (1, 1, 2, 1), "VALID")
 
 
+@jax.custom_vjp
+def rounded(x):
+    return jnp.round(x)
+
+
+rounded.defvjp(lambda x: (rounded(x), None), lambda _, gradient: (gradient,))
+
+
+@jax.custom_vjp
+def clipped_product(x, w, steps):
+    return x @ w, steps + 1, jnp.sqrt(x * x)
+
+
+def clipped_gradients(residuals, gradients):
+    x, w = residuals
+    for_x = gradients[0] @ w.T + gradients[2] * np.arange(20, dtype=np.float32).reshape(5, 4)
+    return for_x.clip(-1, 1), x.T @ gradients[0] / 2, None
+
+
+clipped_product.defvjp(lambda x, w, n: (clipped_product(x, w, n), (x, w)), clipped_gradients)
+
+
+step = jax.custom_jvp(jnp.sign)
+step.defjvps(lambda tangent, _, x: tangent * jax.nn.sigmoid(x))
+
+
+def own_rules(x, w):
+    # As it is written, the root has no finite slope at these zeros.
+    product, steps, size = clipped_product(x * (x > 0), w, 1)
+    spikes = lax.scan(lambda h, row: (h + step(row - h), h), x[0], x)[1]
+    reverse = jax.custom_gradient(lambda x: (x, jnp.negative))
+    return jax.jit(rounded)(reverse(product)) * steps + size + spikes + jax.vmap(rounded)(x)
+
+
 def save_case(program, inputs, outputs, cotangents, gradients):
     folder = program.parent
     program.rename(folder / "program.mlir")
@@ -75,15 +112,19 @@ def save_case(program, inputs, outputs, cotangents, gradients):
         np.savez(folder / f"{name}.npz", *arrays)
 
 
-def conform(count):
+def run_conformance():
     command = ["conformance", "--exla", which("exla"), "--plugin", "cpu", "cases"]
-    ended = subprocess.run(command, capture_output=True, text=True, check=False)
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def conform(count):
+    ended = run_conformance()
     assert ended.returncode == 0, ended.stdout[:3000]
     assert f"inside a trace: {count} passed" in ended.stdout
 
 
 def test_jax_gives_the_same_gradients():
-    functions = [recurrent, branching, indexing, kinks, ties, convolutions]
+    functions = [recurrent, branching, indexing, kinks, ties, convolutions, own_rules]
     for function in functions:
         inputs = {"x": noise(5, 4), "w": noise(4, 4)}
         shapes = {name: value.shape for name, value in inputs.items()}
@@ -100,6 +141,53 @@ class Detached(torch.nn.Linear):
     def forward(self, pixel_values):
         y = super().forward(pixel_values)
         return torch.relu(y - y.detach()) + y * y.detach()
+
+
+class Reversed(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, factor):
+        ctx.factor = factor
+        return x.view_as(x)
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return -ctx.factor * gradient, None
+
+
+class Quantized(torch.autograd.Function):
+    @staticmethod
+    def forward(x, shift, levels=4):
+        return (x * levels).round() / levels + shift, x.abs()
+
+    @staticmethod
+    def setup_context(ctx, inputs, outputs):
+        ctx.save_for_backward(inputs[0])
+        ctx.mark_non_differentiable(outputs[1])
+
+    @staticmethod
+    def backward(ctx, gradient, _):
+        [x] = ctx.saved_tensors
+        return gradient * (x.abs() < 1), gradient, None
+
+
+class DoubledInPlace(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.mark_dirty(x)
+        return x.mul_(2)
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return gradient * 5
+
+
+class OwnRules(torch.nn.Linear):
+    def forward(self, pixel_values):
+        y = super().forward(Reversed.apply(pixel_values, 0.5))
+        quantized, size = Quantized.apply(y, self.bias)
+        product = quantized * size
+        DoubledInPlace.apply(product)
+        return product
 
 
 def test_pytorch_gives_the_same_gradients():
@@ -123,6 +211,7 @@ def test_pytorch_gives_the_same_gradients():
         ),
         "vit": transformers.ViTForImageClassification(vit),
         "detached": Detached(16, 3),
+        "own_rules": OwnRules(16, 3),
     }
     for name, model in models.items():
         x = torch.randn(2, 3, 16, 16, requires_grad=True)
@@ -151,3 +240,39 @@ def test_pytorch_gives_the_same_gradients():
 def plain_batch_norm(norm, x):
     normalized = (x.movedim(1, -1) - norm.running_mean) / (norm.running_var + norm.eps).sqrt()
     return (normalized * norm.weight + norm.bias).movedim(-1, 1)
+
+
+def test_a_rule_that_sums_over_rows_does_not_stop_serving(serve):
+    model = OwnRules(4, 3).eval()
+    from_torch.export(model, {"pixel_values": torch.float32}, [(4, 4)], "model")
+    client = serve("model/4x4.mlir --name model --inputs 1 --const model/weights.safetensors")
+    x = noise(2, 4)
+    found = client.infer(
+        "model", [InferInput("pixel_values", x.shape, "FP32").set_data_from_numpy(x)]
+    )
+    [output] = found.get_response()["outputs"]
+    expected = model(torch.from_numpy(x)).detach()
+    np.testing.assert_allclose(found.as_numpy(output["name"]), expected, atol=1e-5)
+
+
+class ForwardOnly(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x.round()
+
+
+class Rounded(torch.nn.Linear):
+    def forward(self, x):
+        return ForwardOnly.apply(super().forward(x))
+
+
+def test_a_function_without_its_gradient_runs_and_is_refused_in_a_trace():
+    model, x = Rounded(4, 3).eval(), torch.randn(2, 4)
+    with pytest.warns(UserWarning, match="the gradient of ForwardOnly fails"):
+        [program] = from_torch.export(model, {"x": torch.float32}, [x.shape], "cases/rounded")
+    inputs = {"x": x} | load_file(program.with_name("weights.safetensors"))
+    save_case(program, inputs, [model(x).detach()], [], [])
+    report = run_conformance().stdout
+    assert re.search(r"own gradient could not be exported \(\S*test_gradients.py:\d+", report), (
+        report
+    )

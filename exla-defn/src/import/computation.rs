@@ -11,7 +11,6 @@ use exla_core::{Program, Result, Typespec};
 use super::{blocks, elementwise, products, sizes, spec_of};
 use crate::Expr;
 use crate::graph::{Callee, Op};
-use crate::kernel::Kernel;
 use crate::ops::{concatenate, constant, iota, optimization_barrier};
 use crate::trace::{self, push, push_node, with_origin};
 
@@ -32,7 +31,7 @@ pub(super) struct Importer<'a> {
     pub computations: HashMap<Id, &'a Computation>,
     sources: Sources,
     /// The name and the attributes of the kernel that each function of the text defines.
-    kernels: HashMap<&'a str, (&'a str, &'a [i64])>,
+    pub kernels: HashMap<&'a str, (&'a str, &'a [i64])>,
     depth: Cell<u64>,
 }
 
@@ -136,29 +135,6 @@ impl<'a> Importer<'a> {
             "rng-bit-generator" => push_node(Op::RandomBits, &x, [], site.specs()?)?.into_vec(),
             "copy" => x,
             _ => vec![plain(instruction, &x, spec_of(&instruction.shape)?)?],
-        })
-    }
-
-    fn call(&self, site: &Site<'_>) -> Result<Vec<Expr>> {
-        let callee = site.instruction.called[0];
-        let name = &self.computations[&callee].name;
-        // The plugin puts a number after the function's name.
-        let function = name.split('.').next().unwrap_or(name);
-        if let Some(&(kernel, attributes)) = self.kernels.get(function)
-            && let Some(kernel) = Kernel::named(kernel)
-        {
-            let define = |operands: &[Expr]| self.run_flat(callee, operands);
-            return Ok(kernel.push_as_defined(&site.tensors(), attributes, define)?.into_vec());
-        }
-        let results = self.run(callee, site.operands.clone())?.leaves();
-        let function = function.trim_end_matches(|it: char| it.is_ascii_digit() || it == '_');
-        Ok(match (function, &site.tensors()[..], &results[..]) {
-            // An export drops the rules of gradients. These two are known by their names.
-            ("stop_gradient", ..) => results.into_iter().map(Expr::stop_gradient).collect(),
-            ("relu", &[x], &[y]) if x.shape() == y.shape() && x.element().is_float() => {
-                vec![x.equal(0).select(y.stop_gradient(), y)]
-            }
-            _ => results,
         })
     }
 }

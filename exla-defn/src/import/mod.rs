@@ -2,6 +2,7 @@
 //! instruction of that HLO becomes operations of ours, to which every transformation applies.
 
 mod blocks;
+mod calls;
 mod computation;
 mod control;
 mod elementwise;

@@ -7,6 +7,7 @@ use exla_core::internal::{HOOK_TARGET, TRANSFER_TARGET, invalid};
 use exla_core::{ElementType, Result};
 
 use super::blocks::combine_of;
+use super::calls::{LOST_GRADIENT, stem_of};
 use super::computation::ANNOTATIONS;
 use super::elementwise::same_as;
 use super::reductions::{merge_of, selects_the_largest};
@@ -81,6 +82,9 @@ fn lacking(instruction: &Instruction, computations: &HashMap<Id, &Computation>) 
             let target = &*instruction.custom_call_target;
             let is_known = ANNOTATIONS.contains(&target) || [HOOK_TARGET, "TopK"].contains(&target);
             unless(is_known, &format!("{target:?}"))
+        }
+        "call" if stem_of(called(0)) == LOST_GRADIENT => {
+            Some("a function whose own gradient could not be exported".into())
         }
         "dot" | "convolution"
             if instruction.precisions.as_ref().is_some_and(|it| it.algorithm != 0) =>

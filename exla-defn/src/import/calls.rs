@@ -1,0 +1,89 @@
+//! Calls of a program's functions. A name may say more than the body does: that the function is a
+//! kernel, or what its gradient is, for which StableHLO has no words.
+
+use exla_core::Result;
+use exla_core::internal::hlo::{Computation, Id};
+use exla_core::internal::invalid;
+
+use super::computation::{Importer, Site};
+use crate::Expr;
+use crate::graph::Op;
+use crate::kernel::Kernel;
+use crate::trace::{push_node, region};
+
+/// `exla_export` passes a function's results through this if its rule could not be exported.
+pub(super) const LOST_GRADIENT: &str = "exla_lost_gradient";
+
+impl Importer<'_> {
+    pub(super) fn call(&self, site: &Site<'_>) -> Result<Vec<Expr>> {
+        let callee = site.instruction.called[0];
+        let function = self.computations[&callee];
+        if let Some(&(kernel, attributes)) = self.kernels.get(name_of(function))
+            && let Some(kernel) = Kernel::named(kernel)
+        {
+            let define = |operands: &[Expr]| self.run_flat(callee, operands);
+            return Ok(kernel.push_as_defined(&site.tensors(), attributes, define)?.into_vec());
+        }
+        if let Some(count) = results_with_rule(function) {
+            return self.with_rule(callee, site, count);
+        }
+        let results = self.run(callee, site.operands.clone())?.leaves();
+        Ok(match (stem_of(function), &site.tensors()[..], &results[..]) {
+            ("stop_gradient", ..) => results.into_iter().map(Expr::stop_gradient).collect(),
+            ("relu", &[x], &[y]) if x.shape() == y.shape() && x.element().is_float() => {
+                vec![x.equal(0).select(y.stop_gradient(), y)]
+            }
+            _ => results,
+        })
+    }
+
+    /// The callee takes `count` results, their gradients, their arguments and whatever else the rule
+    /// needs. It gives the results again, and then the gradients of the arguments.
+    fn with_rule(&self, callee: Id, site: &Site<'_>, count: usize) -> Result<Vec<Expr>> {
+        let (operands, specs) = (site.tensors(), site.specs()?);
+        let Some((results, rest)) = operands.split_at_checked(count) else { return malformed() };
+        let Some((gradients, others)) = rest.split_at_checked(count) else { return malformed() };
+        let Some(arguments) = specs.get(count..).and_then(|it| others.get(..it.len())) else {
+            return malformed();
+        };
+        let specs_of =
+            |values: &[Expr]| Vec::from_iter(values.iter().map(|it| it.spec().unnamed()));
+        let (of_results, of_arguments) = specs.split_at(count);
+        let is_typed_alike = specs_of(results) == of_results
+            && specs_of(gradients) == of_results
+            && specs_of(arguments) == of_arguments;
+        if site.operands.len() != operands.len() || !is_typed_alike {
+            return malformed();
+        }
+
+        let rule = region(&[of_arguments, of_results, of_results].concat(), |parameters| {
+            let results_and_gradients = &parameters[arguments.len()..];
+            let outputs = self.run_flat(callee, &[results_and_gradients, others].concat())?;
+            Ok(outputs[count..].to_vec())
+        })?;
+        let op = Op::Custom { arguments: arguments.len() };
+        let mut outputs =
+            push_node(op, &[results, arguments].concat(), [rule], of_results.to_vec())?;
+        // The program does not use the others.
+        outputs.extend(arguments.iter().map(|argument| argument.zeros_like()));
+        Ok(outputs.into_vec())
+    }
+}
+
+fn malformed<T>() -> Result<T> {
+    invalid!("a function has the name of a gradient's rule, but not its arguments and results")
+}
+
+/// The plugin puts a number after a dot.
+fn name_of(function: &Computation) -> &str {
+    function.name.split('.').next().unwrap_or(&function.name)
+}
+
+/// Without the number by which JAX tells functions of one name apart.
+pub(super) fn stem_of(function: &Computation) -> &str {
+    name_of(function).trim_end_matches(|it: char| it.is_ascii_digit() || it == '_')
+}
+
+fn results_with_rule(function: &Computation) -> Option<usize> {
+    stem_of(function).strip_prefix("exla_gradient_of_")?.strip_suffix("_results")?.parse().ok()
+}
