@@ -81,6 +81,9 @@ impl Template {
             .set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
         environment.set_fuel(Some(MOST_INSTRUCTIONS));
         environment.add_filter("tojson", super::tojson::tojson);
+        // Python cannot iterate over `None`, and Qwen3-Coder's template asks that of `tools`.
+        environment
+            .add_test("iterable", |value: &Value| !value.is_none() && value.try_iter().is_ok());
         environment
             .add_function("raise_exception", |reason: String| Err::<String, _>(failure(reason)));
         environment.add_function("strftime_now", |format: String| {

@@ -56,6 +56,7 @@ FROM_THE_HUB = {
     "all": [SMOL, "HuggingFaceTB/SmolLM2-360M-Instruct", "distilbert/distilgpt2"],
 }
 TEMPLATE = """{{ bos_token }}
+{% if tools is iterable and tools | length > 0 %}{{ tools | tojson }}{% endif %}
 {% for message in messages %}
   {% if message.role == "assistant" %}
     {%- generation %}{{ message.content.strip() + eos_token }}{% endgeneration -%}
