@@ -190,3 +190,15 @@ fn a_small_request_takes_free_pages_and_leaves_a_conversations_prefix() {
     assert_eq!(read(vec![1; 60]), 48);
     assert_eq!(read(vec![2; 60]), 0);
 }
+
+#[test]
+fn a_prompt_gets_on_beside_answers_that_nearly_fill_a_bucket() {
+    let mut scheduler = Scheduler::new(BlockPool::new(256, 256), 128, 256);
+    scheduler.waiting.extend((0..127).map(|token| Sequence::new((), vec![token], false)));
+    while !scheduler.waiting.is_empty() {
+        scheduler.plan(|()| false);
+    }
+    scheduler.waiting.push_back(Sequence::new((), vec![0; 40], false));
+    let slices = scheduler.plan(|()| false);
+    assert_eq!((slices.len(), slices[127].tokens.clone()), (128, 0..40));
+}

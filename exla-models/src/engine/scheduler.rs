@@ -228,11 +228,11 @@ pub(super) fn bucket(tokens: usize) -> usize {
     tokens.next_power_of_two()
 }
 
-/// Leaves the last tokens of prompts to the next step, where that saves much padding.
+/// Leaves the last tokens of prompts to the next step, where that saves much padding and prompts still get on.
 fn trim(slices: &mut Vec<Slice>, decoding: usize) {
     let total: usize = slices.iter().map(|slice| slice.tokens.len()).sum();
     let smaller = bucket(total) / 2;
-    if bucket(total) - total <= MOST_PADDING || smaller <= decoding {
+    if bucket(total) - total <= MOST_PADDING || smaller < decoding + MOST_PADDING {
         return;
     }
     let mut excess = total - smaller;
