@@ -24,7 +24,7 @@ pub use data::{
 pub use pjrt::{MemoryPlan, MemoryUsage, Plugin};
 pub use runtime::cache::{CacheUsage, CompileStats, DiskCache};
 pub use runtime::client::{Client, ClientBuilder};
-pub use runtime::device::Device;
+pub use runtime::device::{Device, FreeMemory};
 pub use runtime::executable::{DumpInfo, Executable, Target};
 pub use runtime::install::Pinned;
 pub use runtime::kernel::{

@@ -39,8 +39,10 @@ pub enum Error {
     /// The model gave NaN or infinity where a result should be.
     #[error("the model gave NaN or infinity; its weights may be damaged, or may need to be f32")]
     NotFinite,
-    /// The engine's thread has ended with a panic.
-    #[error("the engine has stopped, after a panic in the model's code or in its own")]
+    /// The engine's thread has ended, with a panic or because its device failed.
+    #[error(
+        "the engine has stopped, after a failure of its device, or a panic in the model's code or in its own"
+    )]
     Stopped,
     /// Compiling or running failed.
     #[error(transparent)]

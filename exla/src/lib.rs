@@ -58,10 +58,11 @@ pub use exla_core::store;
 pub use exla_core::{
     Arena, Argument, Arguments, BoxError, Buffer, CacheUsage, Client, ClientBuilder, CompileStats,
     Complex32, Complex64, Container, Deferred, Delivery, Device, Dims, DiskCache, Donate, DumpInfo,
-    Element, ElementType, Error, Executable, F8E4M3Fn, F8E5M2, Lazy, MemoryPlan, MemoryUsage,
-    OperationTime, Parameter, Pending, Pinned, Platform, Plugin, Processes, Profile, Profiler,
-    Program, QueuedInputs, Refused, Result, Scalar, Server, Sharding, Signature, Target, Tensor,
-    TensorView, TensorViewMut, Typespec, bf16, block_on, container, f16, files, limits, server,
+    Element, ElementType, Error, Executable, F8E4M3Fn, F8E5M2, FreeMemory, Lazy, MemoryPlan,
+    MemoryUsage, OperationTime, Parameter, Pending, Pinned, Platform, Plugin, Processes, Profile,
+    Profiler, Program, QueuedInputs, Refused, Result, Scalar, Server, Sharding, Signature, Target,
+    Tensor, TensorView, TensorViewMut, Typespec, bf16, block_on, container, f16, files, limits,
+    server,
 };
 pub use exla_defn::{
     Along, Axes, Axis, CallInTrace, Expr, INFER, Jit, JitCall, KeepDims, LazyTransfers, Lowered,

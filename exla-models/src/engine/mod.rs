@@ -222,7 +222,7 @@ impl Engine {
         self.sizes
     }
 
-    /// Whether a panic has ended the thread of a device, so that its requests fail.
+    /// Whether a panic or a lost GPU has ended the thread of a device. New requests go to the others.
     pub fn has_stopped(&self) -> bool {
         self.replicas.iter().any(Replica::has_stopped)
     }

@@ -40,9 +40,9 @@ impl Replica {
         arrivals.send(sequences).map_err(|_| Error::Stopped)
     }
 
-    /// Its requests, also those that have not arrived yet.
+    /// Its requests, also those that have not arrived yet. One that has stopped must not look idle.
     pub fn load(&self) -> usize {
-        Arc::strong_count(&self.ticket) - 1
+        if self.has_stopped() { usize::MAX } else { Arc::strong_count(&self.ticket) - 1 }
     }
 
     pub fn stats(&self) -> Stats {

@@ -10,7 +10,8 @@ use lru::LruCache;
 
 #[derive(Debug)]
 pub(super) struct Router {
-    /// For each device, the prefixes of whole pages that it probably has, and whether a prompt ended with each.
+    /// For each device, the prefixes of whole pages that it probably has, and whether the last prompt
+    /// that had each ended with it.
     prefixes: Vec<LruCache<u64, bool>>,
     /// How many more requests than the least busy device one may have, and still be preferred.
     slack: usize,
@@ -44,7 +45,7 @@ impl Router {
         let least = loads.iter().copied().min().unwrap_or(0);
         let in_turn = (0..loads.len()).map(|later| (self.next + later) % loads.len());
         let merit = |&device: &usize| {
-            let has_room = loads[device] <= least + self.slack;
+            let has_room = loads[device] <= least.saturating_add(self.slack);
             let pages = if has_room { self.pages_worth_following(device, &hashes) } else { 0 };
             (std::cmp::Reverse(pages), loads[device])
         };
@@ -53,7 +54,7 @@ impl Router {
         self.next = (chosen + 1) % loads.len();
         // As in the cache itself, a prefix outlives what follows it.
         for (number, &hash) in hashes.iter().enumerate().rev() {
-            *self.prefixes[chosen].get_or_insert_mut(hash, || false) |= number + 1 == hashes.len();
+            self.prefixes[chosen].put(hash, number + 1 == hashes.len());
         }
         chosen
     }
@@ -88,6 +89,14 @@ mod tests {
         assert_eq!([1, 2].map(|question| choose(&[7, 7, 7, question], [0, 1, 1])), [0, 0]);
         assert_eq!(choose(&[7, 7, 7, 3], [3, 0, 0]), 0);
         assert_eq!(choose(&[7, 7, 7, 4], [6, 2, 1]), 2);
+    }
+
+    #[test]
+    fn a_prompt_that_is_only_the_system_prompt_does_not_draw_all_others() {
+        let mut router = Router::new([100; 2], 8);
+        let mut choose = |pages: &[u32], loads: [usize; 2]| router.choose(&prompt(pages), &loads);
+        assert_eq!(choose(&[0], [0, 1]), 0);
+        assert_eq!([1, 2].map(|own| choose(&[0, own, own], [1, 0])), [0, 1]);
     }
 
     #[test]

@@ -68,7 +68,7 @@ pub(super) struct Runner {
     weights: Vec<Buffer>,
     step: Jit<'static, Arguments, Results>,
     element: ElementType,
-    /// Nothing after a step that failed, and on the CPU before the first.
+    /// On the CPU, the step that needs it makes it.
     cache: Option<PagedCache<Buffer>>,
 }
 
@@ -96,9 +96,14 @@ impl Runner {
 
         let weights = client.upload(tensors)?;
         let room = match (client.uses_kernels(), client.device().free_memory()) {
-            (true, Some(bytes)) => {
+            (true, Some(free)) => {
                 let largest_tensor = tensors.iter().map(|it| it.bytes().len()).max().unwrap_or(0);
-                Room::Free { bytes, largest_tensor, neighbours }
+                Room::Free {
+                    total: free.total,
+                    in_one_piece: free.in_one_piece,
+                    largest_tensor,
+                    neighbours,
+                }
             }
             (true, None) if client.platform() == Platform::Cpu => Room::OnDemand,
             _ => Room::Unknown,
@@ -113,10 +118,7 @@ impl Runner {
             element,
             cache: None,
         };
-        // So the next model sees what is left, and a cache that is too large fails here.
-        if client.platform() != Platform::Cpu {
-            runner.cache = Some(runner.empty_cache()?);
-        }
+        runner.renew_cache()?;
         Ok(runner)
     }
 
@@ -142,8 +144,14 @@ impl Runner {
         stats.compiles + stats.loads
     }
 
-    pub fn drop_cache(&mut self) {
+    /// A GPU gets the new one at once. So the next model sees what is left, and a cache that is too
+    /// large or a device that is lost fails here.
+    pub fn renew_cache(&mut self) -> Result<()> {
         self.cache = None;
+        if self.client.platform() != Platform::Cpu {
+            self.cache = Some(self.empty_cache()?);
+        }
+        Ok(())
     }
 
     fn empty_cache(&self) -> exla::Result<PagedCache<Buffer>> {

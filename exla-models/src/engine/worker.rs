@@ -19,7 +19,7 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    /// Returns when the engine and all of its answers have been dropped.
+    /// Returns when the engine and all of its answers have been dropped, or when the device is lost.
     pub fn run(mut self) {
         loop {
             let mut arrived = self.arrivals.try_iter().flatten().peekable();
@@ -31,7 +31,9 @@ impl Worker {
             let slices = self.scheduler.plan(Request::is_gone);
             self.note_queue();
             if !slices.is_empty() {
-                self.step(&slices);
+                if let Err(error) = self.step(&slices) {
+                    return tracing::error!(%error, "an engine stops, since its device has failed");
+                }
             } else if let Ok(arrived) = self.arrivals.recv() {
                 self.scheduler.waiting.extend(arrived);
             } else {
@@ -40,18 +42,18 @@ impl Worker {
         }
     }
 
-    fn step(&mut self, slices: &[Slice]) {
+    /// It fails only if no later step could run.
+    fn step(&mut self, slices: &[Slice]) -> Result<()> {
         let start = Instant::now();
         let programs = self.runner.programs();
         let batch = Batch::new(&self.scheduler.running, slices);
         let mut tokens = match self.runner.run(&batch).and_then(|output| batch.tokens(&output)) {
             Ok(tokens) => tokens.into_iter(),
             Err(error) => {
-                self.runner.drop_cache();
                 if let Some(cause) = self.scheduler.recover(slices) {
                     cause.request.end(Err(error));
                 }
-                return;
+                return self.runner.renew_cache();
             }
         };
         self.note_step(slices, (programs == self.runner.programs()).then_some(start));
@@ -61,6 +63,7 @@ impl Worker {
                 deliver(&mut self.scheduler.running[slice.sequence], token);
             }
         }
+        Ok(())
     }
 
     fn note_queue(&self) {

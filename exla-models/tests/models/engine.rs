@@ -1,5 +1,6 @@
 //! Requests that share an engine.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use exla::prelude::*;
@@ -229,6 +230,49 @@ fn conversations_spread_over_devices_and_return_to_their_own() {
         }
         let read = Vec::from_iter(spread.device_stats().iter().map(|stats| stats.prompt_tokens));
         assert_eq!(read, [2 * 36; 2]);
+        Ok(())
+    });
+}
+
+#[derive(Container)]
+struct PanicsOnce<T>(Llama<T>);
+
+impl Decoder for PanicsOnce<Expr> {
+    fn load(checkpoint: &mut Checkpoint) -> exla_models::Result<(PanicsOnce<Tensor>, Sizes)> {
+        Llama::<Expr>::load(checkpoint).map(|(llama, sizes)| (PanicsOnce(llama), sizes))
+    }
+
+    fn hidden(&self, tokens: Expr, positions: Expr, cache: &mut Cache) -> Expr {
+        static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
+        assert!(HAS_PANICKED.swap(true, Ordering::Relaxed), "this panic is expected");
+        self.0.hidden(tokens, positions, cache)
+    }
+
+    fn logits(&self, hidden: Expr) -> Expr {
+        self.0.logits(hidden)
+    }
+}
+
+#[test]
+fn a_device_that_has_stopped_gets_no_more_requests() {
+    with_client(|client| {
+        if client.devices().len() < 2 {
+            eprintln!("skipped two engines: there is one device");
+            return Ok(());
+        }
+        let options = LoadOptions::new().devices(2);
+        let mut checkpoint = Checkpoint::random(small_config("llama"), &options);
+        let weights = Weights::load::<PanicsOnce<Expr>>(&mut checkpoint)?;
+        let engine = Engine::new(client, weights, &options)?;
+        let request = (vec![1; 32], Sampling::new().max_tokens(2));
+        let first = engine.submit_all([request.clone()])?.remove(0).next();
+        assert!(matches!(first, Some(Err(Error::Stopped))));
+        while !engine.has_stopped() {
+            std::thread::yield_now();
+        }
+        for answer in engine.submit_all(vec![request; 4])? {
+            assert_eq!(ids(answer)?.len(), 2);
+        }
         Ok(())
     });
 }

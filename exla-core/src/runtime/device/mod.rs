@@ -15,6 +15,7 @@ pub use buffer::Upload;
 pub(crate) use connection::Connection;
 pub use copier::{Copier, DriverCalls};
 use easy_ext::ext;
+pub use free_memory::FreeMemory;
 pub use per_device::PerDevice;
 
 use crate::data::callback::ensure_may_wait;
