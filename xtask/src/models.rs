@@ -46,13 +46,17 @@ pub fn minilm(python: &Path) -> Result<PathBuf> {
 pub fn compare(python: Option<PathBuf>, all: bool) -> Result<()> {
     let reference = tempfile::tempdir()?;
     write_reference(python, reference.path(), if all { "all" } else { "usual" })?;
-    let mut tests = workspace::cargo(&format!(
-        "test {} --test models -- --ignored --nocapture",
-        workspace::FEATURES
-    ));
-    workspace::run(
-        tests.env("EXLA_TEST_REFERENCE", reference.path()).envs([workspace::QUIET_PLUGINS]),
-    )
+    let tests = |filter: &str| {
+        let features = workspace::FEATURES;
+        let arguments = format!("test {features} --test models -- --ignored --nocapture {filter}");
+        let mut tests = workspace::cargo(&arguments);
+        tests.env("EXLA_TEST_REFERENCE", reference.path()).envs([workspace::QUIET_PLUGINS]);
+        tests
+    };
+    workspace::run(&mut tests("reference::"))?;
+    // The decoders take minutes in the emulator, and the usual rehearsal has smaller ones.
+    let rehearsed = if all { "_in_bf16_" } else { "encoders_in_bf16_" };
+    workspace::run(tests(rehearsed).env("EXLA_TEST_PASS", "rehearsal"))
 }
 
 /// Saves small models in a folder, with what Python's libraries make of them. The script has the extents.

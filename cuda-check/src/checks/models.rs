@@ -81,12 +81,9 @@ where
     let name = format!("a step of {family} in {}, on {} tokens", case.format, case.tokens);
     Check::new(name, move |client| {
         let the_step = compiled_step::<D>(client, config.clone(), 2, case)?;
-        // The embedding and the head may have one each.
-        let own = the_step.own_launches();
-        let in_layers = 2 * case.own_launches;
-        ensure!((in_layers..=in_layers + 2).contains(&own), "{own} launches are ours");
-        let launches = the_step.launches_in_layer(case.own_launches).unwrap_or(usize::MAX);
-        ensure!(launches <= case.launches, "a layer has {launches} launches");
+        check_launches(&the_step, case)?;
+        let too_few = Case { launches: case.own_launches, ..case };
+        expect_failure(check_launches(&the_step, too_few), "a layer has")?;
         if case.tokens <= FEW_TOKENS || case.format != WeightFormat::Int4 {
             return Ok(());
         }
@@ -100,6 +97,16 @@ where
         );
         Ok(())
     })
+}
+
+fn check_launches(the_step: &Compiled, case: Case) -> Result<()> {
+    // The embedding and the head may have one each.
+    let own = the_step.own_launches();
+    let in_layers = 2 * case.own_launches;
+    ensure!((in_layers..=in_layers + 2).contains(&own), "{own} launches are ours");
+    let launches = the_step.launches_in_layer(case.own_launches).unwrap_or(usize::MAX);
+    ensure!(launches <= case.launches, "a layer has {launches} launches");
+    Ok(())
 }
 
 /// It has passed all rules that need no second step to compare with.

@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use exla::Tensor;
 use exla::files::TensorFile;
 use exla::nn::{Linear, WeightFormat};
+use exla::{Client, Tensor};
 use exla_models::{Embedder, LoadOptions, Message, Reranker, Sampling, TextModel};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -37,6 +37,20 @@ struct Encoded {
     query: Option<String>,
     texts: Vec<String>,
     vectors: Vec<Vec<f32>>,
+}
+
+impl Encoded {
+    /// Our numbers for all texts, in the order of `vectors`.
+    fn by(&self, client: &Client, options: &LoadOptions) -> Outcome<Vec<f32>> {
+        let model = saved(&self.model).unwrap_or(self.model.clone());
+        let Some(query) = &self.query else {
+            return Ok(Embedder::load(client, &model, options)?.embed(&self.texts)?.concat());
+        };
+        let mut ranking = Reranker::load(client, &model, options)?.rank(query, &self.texts)?;
+        assert!(ranking.is_sorted_by(|a, b| a.score >= b.score));
+        ranking.sort_by_key(|ranked| ranked.index);
+        Ok(ranking.iter().map(|ranked| ranked.logit).collect())
+    }
 }
 
 fn folder() -> PathBuf {
@@ -145,19 +159,31 @@ fn decoders_in_bf16_stay_near_transformers() {
 fn encoders_give_the_vectors_and_scores_of_sentence_transformers() {
     with_client(|client| {
         let options = LoadOptions::new().weights(WeightFormat::F32).truncate(true);
-        for Encoded { model, query, texts, vectors } in cases("encoders.json")? {
-            let found = match query {
-                None => Embedder::load(client, &model, &options)?.embed(&texts)?.concat(),
-                Some(query) => {
-                    let mut ranking =
-                        Reranker::load(client, &model, &options)?.rank(&query, &texts)?;
-                    assert!(ranking.is_sorted_by(|a, b| a.score >= b.score));
-                    ranking.sort_by_key(|ranked| ranked.index);
-                    ranking.iter().map(|ranked| ranked.logit).collect()
-                }
-            };
-            assert_close(&found, &vectors.concat(), 1e-4, &model);
-            println!("same: {model}");
+        for case in cases::<Encoded>("encoders.json")? {
+            assert_close(&case.by(client, &options)?, &case.vectors.concat(), 1e-4, &case.model);
+            println!("same: {}", case.model);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+#[ignore = "`cargo xtask models` runs it"]
+fn encoders_in_bf16_stay_near_sentence_transformers() {
+    with_client(|client| {
+        let options = LoadOptions::new().weights(WeightFormat::Bf16).truncate(true);
+        let mut encoded: Vec<Encoded> = cases("encoders.json")?;
+        encoded.retain(|case| saved(&case.model).is_some());
+        assert_eq!(encoded.len(), 3);
+        for case in encoded {
+            let expected = case.vectors.concat();
+            let largest = expected.iter().map(|number| number.abs()).fold(0.0, f32::max);
+            // A small logit is the sum of larger terms, and has their rounding.
+            let tolerance = 0.01 + 0.02 * largest;
+            let found = case.by(client, &options)?;
+            let worst = found.iter().zip(&expected).map(|(a, b)| (a - b).abs()).fold(0.0, f32::max);
+            println!("{}: numbers up to {largest} differ by {worst} at most", case.model);
+            assert_close(&found, &expected, tolerance, &case.model);
         }
         Ok(())
     });

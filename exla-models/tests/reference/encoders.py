@@ -29,15 +29,25 @@ EMBEDDERS = [
 ]
 
 
+def listed(model):
+    """A saved one goes by its folder's name, so that it can travel."""
+    return getattr(model, "name", model)
+
+
 def embedded(name):
     vectors = SentenceTransformer(str(name)).encode(TEXTS, batch_size=2)
-    return {"model": str(name), "texts": TEXTS, "vectors": vectors.tolist()}
+    return {"model": listed(name), "texts": TEXTS, "vectors": vectors.tolist()}
 
 
 def ranked(name):
     model = CrossEncoder(str(name), activation_fn=torch.nn.Identity())
     logits = model.predict([(QUERY, text) for text in TEXTS], batch_size=2)
-    return {"model": str(name), "query": QUERY, "texts": TEXTS, "vectors": logits[:, None].tolist()}
+    return {
+        "model": listed(name),
+        "query": QUERY,
+        "texts": TEXTS,
+        "vectors": logits[:, None].tolist(),
+    }
 
 
 def small_tokenizer():
@@ -50,7 +60,7 @@ def small_tokenizer():
     )
 
 
-def cases(scratch, wants_all):
+def cases(scratch, extent):
     tokenizer = small_tokenizer()
 
     def saved(name, auto_class, kind):
@@ -67,6 +77,8 @@ def cases(scratch, wants_all):
     pooled = SentenceTransformer(modules=modules, prompts={"q": "Q: "}, default_prompt_name="q")
     pooled.save(str(scratch / "pooled"), create_model_card=False)
     yield embedded(scratch / "pooled")
+    if extent == "pack":
+        return
 
     yield ranked("cross-encoder/ms-marco-MiniLM-L6-v2")
-    yield from map(embedded, EMBEDDERS if wants_all else EMBEDDERS[:1])
+    yield from map(embedded, EMBEDDERS if extent == "all" else EMBEDDERS[:1])

@@ -1,7 +1,7 @@
 """Writes down what Python's libraries give, for tests/models/reference.rs: python main.py FOLDER EXTENT
 
 The models are small and random, but for a few from the hub. With `all`, more come from there.
-With `pack`, there are only the random decoders, which a machine without a network can take along.
+With `pack`, there are only the random ones, which a machine without a network can take along.
 """
 
 import json
@@ -21,8 +21,5 @@ if __name__ == "__main__":
     transformers.logging.disable_progress_bar()
     with torch.no_grad():
         (folder / "decoders.json").write_text(json.dumps(list(decoders.cases(folder, extent))))
-        if extent == "pack":
-            sys.exit()
+        (folder / "encoders.json").write_text(json.dumps(list(encoders.cases(folder, extent))))
         ggufs.write_blocks(folder / "blocks.safetensors")
-        wants_all = extent == "all"
-        (folder / "encoders.json").write_text(json.dumps(list(encoders.cases(folder, wants_all))))
