@@ -3,6 +3,7 @@
 #
 #   ./run                         everything, the most basic first, with one report
 #   ./run tests|bench [ARGUMENT]  the tests or the benchmark alone, with no limit of time
+#   ./run commands                each command of `exla` once
 #   ./run unpack
 #
 # The plugin is CUDA, from the installed JAX, unless EXLA_PLUGIN names another. The tests also use
@@ -14,6 +15,8 @@ python="${EXLA_PYTHON:-python3}"
 [ exla -nt programs.tar.xz ] || { "$python" -W ignore -m tarfile --extract programs.tar.xz && touch exla; } || exit
 export EXLA_OFFLINE=1 EXLA_PLUGIN="${EXLA_PLUGIN:-cuda}" EXLA_TEST_BINARY="$PWD/exla"
 export EXLA_TEST_REFERENCE="$PWD/reference" RUST_BACKTRACE=0 TF_CPP_MIN_LOG_LEVEL=2
+# The driver compiles our kernels' PTX, and the home folder may not take what it makes.
+export CUDA_CACHE_PATH="${CUDA_CACHE_PATH:-$PWD/cuda-cache}"
 
 report="${OUT:-.}/report.txt"
 speed=(./speed --exla exla --script jax_rows.py --torch-python "$python")
@@ -33,17 +36,18 @@ note() {
 }
 
 # step SECONDS NAME COMMAND... gives a command that long, or what is left until $deadline.
+# While $is_needed, to run out of time is a failure, since that is how a hang looks.
 step() {
     local limit=$1 name=$2 began=$SECONDS left=$((deadline - SECONDS)) printed="step.$BASHPID" outcome
     shift 2
     if ((left < 3)); then
-        note "not run  $name"
+        if ((is_needed)); then note "TOO SLOW $name: it was not started"; else note "not run  $name"; fi
         return
     fi
     timeout --kill-after=3 $((limit < left ? limit : left)) "$@" >"$printed" 2>&1 </dev/null
     case $? in
         0) outcome="ok      " ;;
-        124 | 137) if ((limit < left)); then outcome="TOO SLOW"; else outcome="cut off "; fi ;;
+        124 | 137) if ((is_needed || limit < left)); then outcome="TOO SLOW"; else outcome="cut off "; fi ;;
         *) outcome="FAILED  " ;;
     esac
     { printf '\n== %s\n' "$name"; grep -v '^on Plugin' "$printed" | head -c 20000; } | flock summary.txt tee -a details.txt >/dev/null
@@ -77,12 +81,11 @@ can_run() {
 everything() {
     local total="${EXLA_PACK_SECONDS:-525}" name binary
     : >summary.txt >details.txt
-    deadline=$((total * 20 / 100))
+    deadline=$((total * 20 / 100)) is_needed=1
     command -v nvidia-smi >/dev/null && step 10 nvidia-smi nvidia-smi
     step 60 devices ./exla devices
     test_modules ops cuda::linear cuda::attention cuda::own
     beside 120 "bf16 against transformers" tests/models --nocapture --ignored decoders_in_bf16
-    beside 120 "f32 against transformers" tests/models --nocapture --ignored decoders_give
     for name in a_run a_hook a_loop a_loop_that_stops_and_starts_again; do
         beside 30 "$name" tests/runtime --nocapture --exact "basics::$name"
     done
@@ -92,12 +95,15 @@ everything() {
     deadline=$((total * 65 / 100))
     step 120 "bench gpu_1b" "${speed[@]}" --brief gpu_1b
     step 200 "bench gpu_8b" "${speed[@]}" --brief gpu_8b
-    deadline=$((total * 72 / 100))
+    deadline=$((total * 72 / 100)) is_needed=0
     for name in stream_step dispatch host_roundtrip hook smol_shape; do
         step 60 "bench $name" "${speed[@]}" "${with_jax[@]}" --brief "$name"
     done
 
     deadline=$total
+    beside 120 commands ./run commands
+    beside 120 "f32 against transformers" tests/models --nocapture --ignored decoders_give
+    beside 120 "encoders against sentence-transformers" tests/models --nocapture --ignored encoders_
     for binary in runtime models ops gradients processes cli; do
         can_run "$binary" || { note "not run  $binary: it needs the CPU plugin"; continue; }
         for name in $(modules_of "$binary"); do
@@ -108,6 +114,35 @@ everything() {
     cat summary.txt details.txt >"$report"
     echo "the report is $report"
     ! grep -qE '^(FAILED|TOO SLOW)' summary.txt
+}
+
+# The tests of the command line keep to the CPU plugin, so this tries it on the chosen one.
+commands() {
+    set -ex
+    local model="reference/Qwen 3" address
+    ./exla compile --stream examples/sum.mlir --output sum.exla
+    ./exla inspect sum.exla
+    [ "$(seq 4 | ./exla stream sum.exla | tail -1)" = 6 ]
+    "$python" -c 'import numpy as np; np.savez("two.npz", np.int32(2), np.int32(3))'
+    [ "$(./exla run examples/sum.mlir --input two.npz | tail -1)" = 5 ]
+    ./exla generate --model "$model" --prompt "Once upon" --tokens 8
+    echo Hello | ./exla chat --model "$model" --tokens 8
+    echo "A cat sleeps." | ./exla embed --model reference/MPNet | grep '^\['
+
+    ./exla serve --model "$model" --cache-tokens 16 --listen 127.0.0.1:0 >served.txt 2>&1 &
+    trap 'kill %1; cat served.txt' EXIT
+    for _ in $(seq 300); do
+        address=$(sed -n 's/.*listening on //p' served.txt)
+        [ -z "$address" ] || break
+        sleep 0.2
+    done
+    no_proxy=127.0.0.1 "$python" - "$address/v1/completions" <<'END'
+import json, sys
+from urllib.request import Request, urlopen
+body = json.dumps({"model": "Qwen 3", "prompt": "Once upon", "max_tokens": 8, "ignore_eos": True})
+answer = json.load(urlopen(Request(sys.argv[1], body.encode(), {"Content-Type": "application/json"})))
+assert answer["usage"]["completion_tokens"] == 8, answer
+END
 }
 
 all_tests() {
@@ -125,7 +160,8 @@ all_tests() {
 case "${1:-all}" in
     unpack) ;;
     all) everything ;;
+    commands) commands ;;
     bench) "${speed[@]}" "${with_jax[@]}" --json "${OUT:-.}/speed.json" "${@:2}" ;;
     tests) all_tests "${@:2}" ;;
-    *) echo "usage: ./run [unpack|tests|bench] [ARGUMENT]..." >&2 && exit 2 ;;
+    *) echo "usage: ./run [unpack|tests|bench|commands] [ARGUMENT]..." >&2 && exit 2 ;;
 esac

@@ -33,6 +33,8 @@ pub fn pack() -> Result<()> {
             workspace::run(Command::new("strip").arg(path).arg("-o").arg(&packed))?;
         }
     }
+    let step = "examples/sum.mlir";
+    fs::copy(workspace::root().join("exla").join(step), programs.path().join(step))?;
     crate::models::write_reference(None, &programs.path().join("reference"), "pack")?;
     // The programs have much in common, which only a large dictionary finds.
     let archive = folder.join("programs.tar.xz");

@@ -35,14 +35,29 @@ struct Shape {
     head_width: usize,
     inner: usize,
     vocabulary: usize,
+    context: usize,
 }
 
-const SMALL: Shape =
-    Shape { layers: 16, heads: 32, key_heads: 8, head_width: 64, inner: 8192, vocabulary: 128_256 };
-const LARGE: Shape = Shape { layers: 32, head_width: 128, inner: 14_336, ..SMALL };
+const SMALL: Shape = Shape {
+    layers: 16,
+    heads: 32,
+    key_heads: 8,
+    head_width: 64,
+    inner: 8192,
+    vocabulary: 128_256,
+    context: 1 << 17,
+};
+const LARGE: Shape = Shape { layers: 32, head_width: 128, inner: 14_336, context: 8192, ..SMALL };
 /// What a CPU takes in their place, to try this row.
-const MINIATURE: Shape =
-    Shape { layers: 2, heads: 4, key_heads: 2, head_width: 16, inner: 128, vocabulary: 512 };
+const MINIATURE: Shape = Shape {
+    layers: 2,
+    heads: 4,
+    key_heads: 2,
+    head_width: 16,
+    inner: 128,
+    vocabulary: 512,
+    context: 8192,
+};
 
 pub fn small(bench: &mut Bench) -> Result<()> {
     race(bench, "1b", SMALL)
@@ -133,11 +148,11 @@ fn start_engine(client: &Client, shape: Shape) -> Result<(Engine, usize)> {
         "num_hidden_layers": 1,
         "num_attention_heads": shape.heads,
         "num_key_value_heads": shape.key_heads,
-        "max_position_embeddings": 8192,
+        "max_position_embeddings": shape.context,
         "tie_word_embeddings": true,
     });
     let options = LoadOptions::new().weights(WeightFormat::Bf16).slots(128);
-    let options = options.step_tokens(PROMPT_TOKENS).cache_tokens(1 << 15);
+    let options = options.step_tokens(PROMPT_TOKENS).cache_tokens(shape.context.max(1 << 15));
     let (mut model, mut sizes) = Llama::<Expr>::load(&mut Checkpoint::random(config, &options))?;
     // Drawing billions of numbers would take a minute. On the device, each copy has memory of its own.
     model.layers = vec![model.layers[0].clone(); shape.layers];
