@@ -136,10 +136,10 @@ commands() {
         [ -z "$address" ] || break
         sleep 0.2
     done
-    no_proxy=127.0.0.1 "$python" - "$address/v1/completions" <<'END'
+    no_proxy=127.0.0.1 "$python" - "$address/v1/completions" "$model" <<'END'
 import json, sys
 from urllib.request import Request, urlopen
-body = json.dumps({"model": "Qwen 3", "prompt": "Once upon", "max_tokens": 8, "ignore_eos": True})
+body = json.dumps({"model": sys.argv[2], "prompt": "Once upon", "max_tokens": 8, "ignore_eos": True})
 answer = json.load(urlopen(Request(sys.argv[1], body.encode(), {"Content-Type": "application/json"})))
 assert answer["usage"]["completion_tokens"] == 8, answer
 END
