@@ -165,6 +165,17 @@ impl<S: Simd> Vector for f32x16<S> {
     type Simd = S;
 }
 
+/// The vector that begins at `start`. Unlike a slice's, its address costs one addition in a tight loop.
+///
+/// # Safety
+/// It must lie in `values`.
+#[inline(always)]
+pub(crate) unsafe fn load_unchecked<V: Vector>(simd: V::Simd, values: &[f32], start: usize) -> V {
+    // SAFETY: the caller promises it.
+    let lanes = unsafe { std::slice::from_raw_parts(values.as_ptr().add(start), V::LEN) };
+    crate::stored::load(simd, lanes)
+}
+
 /// Fewer numbers than a vector has, and then the filler.
 #[inline(always)]
 pub(crate) fn padded<V: Vector>(simd: V::Simd, tail: &[f32], filler: f32) -> V {

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::scratch::Scratch;
 use super::{Job, offset};
 use crate::product::pieces;
-use crate::vectors::{MOST_LANES, Vector, VectorWork};
+use crate::vectors::{MOST_LANES, Vector, VectorWork, load_unchecked};
 
 const LANES: usize = 16;
 /// The places whose sums stay in registers. The gradient of a 3 × 3 window has just as many.
@@ -169,7 +169,7 @@ fn line_length(strides: &[usize; 5], of_row: usize, of_all: usize) -> usize {
     if strides[3] == of_row * strides[4] { of_all } else { of_row }
 }
 
-/// `places` and `taps` are offsets in the input, and each has its largest last.
+/// `places` and `taps` are offsets in the input. The largest tap is the last.
 #[inline(always)]
 fn add_window<V: Vector>(
     simd: V::Simd,
@@ -180,19 +180,19 @@ fn add_window<V: Vector>(
     sums: &mut [f32],
     is_first: bool,
 ) {
-    assert!(places[places.len() - 1] + taps[taps.len() - 1] + LANES <= input.len());
+    let reach = taps[taps.len() - 1] + V::LEN;
     for (places, sums) in
         places.as_chunks::<TILE>().0.iter().zip(sums.chunks_exact_mut(TILE * LANES))
     {
         for lane in (0..LANES).step_by(V::LEN) {
+            let pixels: [_; TILE] = std::array::from_fn(|it| &input[places[it] + lane..][..reach]);
             let mut tile = [V::splat(simd, 0.0); TILE];
             for (&tap, weights) in taps.iter().zip(window.chunks_exact(LANES)) {
                 let weight = V::from_slice(simd, &weights[lane..][..V::LEN]);
-                for (sum, place) in tile.iter_mut().zip(places) {
-                    let start = place + lane + tap;
-                    // SAFETY: the largest place and tap were checked, and the lanes are within a pixel.
-                    let pixel = unsafe { input.get_unchecked(start..start + V::LEN) };
-                    *sum = V::from_slice(simd, pixel).fused(weight, *sum);
+                for (sum, pixels) in tile.iter_mut().zip(pixels) {
+                    // SAFETY: each was cut to end with the largest tap's vector.
+                    let pixel = unsafe { load_unchecked::<V>(simd, pixels, tap) };
+                    *sum = pixel.fused(weight, *sum);
                 }
             }
             for (place, sum) in tile.into_iter().enumerate() {

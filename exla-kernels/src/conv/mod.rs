@@ -1,10 +1,11 @@
 //! Convolutions over two axes, on tensors in any order of axes.
 //!
-//! Many small groups, as in a depthwise convolution, go side by side in [`by_groups`]. Anything else
-//! is a product with patches of the input, in [`by_patches`].
+//! Many small groups, as in a depthwise convolution, go side by side in [`by_groups`], or in
+//! [`depthwise`] if they lie so already. Anything else is a product with patches of the input, in [`by_patches`].
 
 mod by_groups;
 mod by_patches;
+mod depthwise;
 mod scratch;
 
 use std::marker::PhantomData;
@@ -124,9 +125,12 @@ impl Convolution {
         let threads = if is_small { Threads::at_most(1) } else { threads };
         let y = SharedResult { start: y.as_mut_ptr(), length: y.len(), borrowed: PhantomData };
         let job = Job { conv: self, x, weights, y, instructions, threads };
-        match self.groups >= SIDE_BY_SIDE && self.outputs <= SIDE_BY_SIDE {
-            true => by_groups::run(&job),
-            false => by_patches::run(&job),
+        if depthwise::takes(self) {
+            depthwise::run(&job);
+        } else if self.groups >= SIDE_BY_SIDE && self.outputs <= SIDE_BY_SIDE {
+            by_groups::run(&job);
+        } else {
+            by_patches::run(&job);
         }
     }
 }

@@ -5,6 +5,8 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use super::{every_set, numbers, seeded};
 use crate::{ConvAxis, Convolution, Threads};
 
+const CHANNELS_LAST: [usize; 5] = [0, 3, 4, 1, 2];
+
 fn axis(random: &mut SmallRng) -> ConvAxis {
     let mut mostly_one = || *[1, 1, 1, 2, 3].choose(random).unwrap();
     let [stride, dilation, spread] = [mostly_one(), mostly_one(), mostly_one()];
@@ -20,7 +22,10 @@ fn axis(random: &mut SmallRng) -> ConvAxis {
 fn strides(random: &mut SmallRng, dims: [usize; 5]) -> [usize; 5] {
     let mut any = [0, 1, 2, 3, 4];
     any.shuffle(random);
-    let order = *[[0, 1, 2, 3, 4], [0, 3, 4, 1, 2], any].choose(random).unwrap();
+    strides_in_order(dims, *[[0, 1, 2, 3, 4], CHANNELS_LAST, any].choose(random).unwrap())
+}
+
+fn strides_in_order(dims: [usize; 5], order: [usize; 5]) -> [usize; 5] {
     let (mut strides, mut count) = ([0; 5], 1);
     for axis in order.into_iter().rev() {
         strides[axis] = count;
@@ -59,6 +64,20 @@ fn by_formula(conv: &Convolution, x: &[f32], weights: &[f32], length: usize) -> 
     y
 }
 
+fn check(random: &mut SmallRng, conv: &Convolution) {
+    let [x, weights, y] = conv.dims().map(|dims| numbers(random, dims.iter().product()));
+    let expected = by_formula(conv, &x, &weights, y.len());
+    for instructions in every_set() {
+        let [alone, shared] = [Threads::at_most(1), Threads::all()].map(|threads| {
+            let mut y = vec![f32::NAN; y.len()];
+            conv.run(&x, &weights, &mut y, instructions, threads);
+            y
+        });
+        let is_near = alone.iter().zip(&expected).all(|(&a, b)| (f64::from(a) - b).abs() < 1e-4);
+        assert!(is_near && alone == shared, "{conv:?} with {}", instructions.name());
+    }
+}
+
 #[test]
 fn any_order_of_axes_gives_the_formula_on_any_number_of_threads() {
     let random = &mut seeded();
@@ -71,18 +90,26 @@ fn any_order_of_axes_gives_the_formula_on_any_number_of_threads() {
             Convolution { batch, groups, inputs, outputs, axes, ..bytemuck::Zeroable::zeroed() };
         [conv.x_strides, conv.weight_strides, conv.y_strides] =
             conv.dims().map(|dims| strides(random, dims));
-        let [x, weights, y] = conv.dims().map(|dims| numbers(random, dims.iter().product()));
-        let expected = by_formula(&conv, &x, &weights, y.len());
-        for instructions in every_set() {
-            let [alone, shared] = [Threads::at_most(1), Threads::all()].map(|threads| {
-                let mut y = vec![f32::NAN; y.len()];
-                conv.run(&x, &weights, &mut y, instructions, threads);
-                y
-            });
-            let is_near =
-                alone.iter().zip(&expected).all(|(&a, b)| (f64::from(a) - b).abs() < 1e-4);
-            assert!(is_near && alone == shared, "{conv:?} with {}", instructions.name());
-        }
+        check(random, &conv);
+    }
+}
+
+#[test]
+fn depthwise_with_the_channels_last_gives_the_formula() {
+    let random = &mut seeded();
+    for _ in 0..60 {
+        let groups = *[32, 39, 64].choose(random).unwrap();
+        let axes = [(); 2].map(|()| {
+            std::iter::repeat_with(|| axis(random)).find(|axis| axis.spread == 1).unwrap()
+        });
+        let [batch, inputs, outputs] = [2, 1, 1];
+        let mut conv =
+            Convolution { batch, groups, inputs, outputs, axes, ..bytemuck::Zeroable::zeroed() };
+        let [x_dims, weight_dims, y_dims] = conv.dims();
+        conv.x_strides = strides_in_order(x_dims, CHANNELS_LAST);
+        conv.weight_strides = strides_in_order(weight_dims, [3, 4, 2, 0, 1]);
+        conv.y_strides = strides_in_order(y_dims, CHANNELS_LAST);
+        check(random, &conv);
     }
 }
 
