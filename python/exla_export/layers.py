@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import torch
 from jax.typing import DTypeLike
+from torchax.ops.jtorch import _functional_max_pool2d
 from torchax.tensor import Environment
 
 from . import kernels
@@ -20,6 +21,7 @@ def use_kernels(environment: Environment) -> None:
     replace(environment, torch.nn.functional.gelu, _gelu)
     replace(environment, torch.nn.functional.layer_norm, _layer_norm)
     replace(environment, torch.nn.functional.scaled_dot_product_attention, _attention)
+    replace(environment, torch.nn.functional.max_pool2d, _max_pool)
 
 
 def replace(environment: Environment, layer: object, ours: Callable[..., Array]) -> None:
@@ -105,6 +107,13 @@ def _attention(
     y = _in_f32(kernels.exla_kernel_attend_all, *operands, jax.lax.collapse(bias, 0, -3), factor)
     y = y.swapaxes(1, 2).reshape(*batch, heads, queries, value.shape[-1])
     return y.reshape(y.shape[-max(query.ndim, key.ndim, value.ndim) :]).astype(query.dtype)
+
+
+def _max_pool(input: Array, *arguments: object, **keywords: object) -> Array:
+    """torchax would do it in `float64` wherever JAX has that type."""
+    with jax.enable_x64(input.dtype.itemsize == 8):
+        y: Array = _functional_max_pool2d(input, *arguments, **keywords)
+    return y
 
 
 def _in_f32(kernel: Callable[..., Array], *operands: Array) -> Array:

@@ -76,6 +76,12 @@ def test_layers_in_each_type(dtype, kernels, tolerance):
     check(layers.to(dtype).eval(), inputs, kernels, atol=tolerance, rtol=tolerance)
 
 
+def test_a_max_pool_stays_in_its_type():
+    module = Function(lambda x, pool: pool(x), pool=torch.nn.MaxPool2d(3, 2, 1, ceil_mode=True))
+    check(module, {"x": torch.randn(2, 3, 8, 8)}, "")
+    assert "f64" not in Path("2x3x8x8.mlir").read_text()
+
+
 def test_attention_with_each_kind_of_mask():
     def forward(q, k, v, seen, bias):
         attend = functional.scaled_dot_product_attention
