@@ -13,7 +13,7 @@ const TILE: usize = 6;
 /// How many vectors of channels a tile has at each place.
 const VECTORS: usize = 2;
 /// About how many numbers of the result a task has.
-const TASK_VALUES: usize = 8 << 10;
+const TASK_VALUES: usize = 16 << 10;
 
 pub(super) fn takes(conv: &Convolution) -> bool {
     let is_depthwise = conv.inputs == 1 && conv.outputs == 1 && conv.groups >= VECTORS * MOST_LANES;
@@ -24,11 +24,11 @@ pub(super) fn takes(conv: &Convolution) -> bool {
 pub(super) fn run(job: &Job<'_>) {
     let [down, across] = job.conv.axes;
     let tiles = &tiles_of_row(&across);
-    let all_rows = job.conv.batch * down.output;
-    let band = TASK_VALUES.div_ceil(across.output * job.conv.groups);
-    job.threads.for_each(all_rows.div_ceil(band), |number| {
-        let rows = number * band..all_rows.min((number + 1) * band);
-        job.instructions.run(Band { job, tiles, rows });
+    let all_tiles = job.conv.batch * down.output * tiles.len();
+    let band = TASK_VALUES.div_ceil(TILE * job.conv.groups);
+    job.threads.for_each(all_tiles.div_ceil(band), |number| {
+        let own = number * band..all_tiles.min((number + 1) * band);
+        job.instructions.run(Band { job, tiles, own });
     });
 }
 
@@ -72,19 +72,23 @@ fn tiles_of_row(across: &ConvAxis) -> Vec<Stretch> {
 
 struct Band<'a> {
     job: &'a Job<'a>,
+    /// Those of any row.
     tiles: &'a [Stretch],
-    /// Of the result, counted through all images.
-    rows: Range<usize>,
+    /// This task's tiles, counted through all rows and images.
+    own: Range<usize>,
 }
 
 impl VectorWork for Band<'_> {
     #[inline(always)]
     fn run<V: Vector, const ACROSS: usize>(self, simd: V::Simd) {
         let down = &self.job.conv.axes[0];
-        for number in self.rows.clone() {
+        let in_row = self.tiles.len();
+        for number in self.own.start / in_row..self.own.end.div_ceil(in_row) {
             let image = number / down.output;
             let row = Stretch::at(down, number % down.output);
-            for tile in self.tiles {
+            let before = number * in_row;
+            let own = self.own.start.saturating_sub(before)..in_row.min(self.own.end - before);
+            for tile in &self.tiles[own] {
                 match tile.places.len() {
                     TILE => self.write_tile::<V, TILE>(simd, image, &row, tile),
                     _ => self.write_tile::<V, 1>(simd, image, &row, tile),
@@ -114,7 +118,7 @@ impl Band<'_> {
                 None => [[V::splat(simd, 0.0); VECTORS]; PLACES],
             };
             for (place, sums) in sums.into_iter().enumerate() {
-                // SAFETY: this row of this image is the task's own, and the strides are dense.
+                // SAFETY: this tile is the task's own, and the strides are dense.
                 let target =
                     unsafe { y.run_at(corner + place * conv.y_strides[4] + channel, width) };
                 for (sum, target) in sums.into_iter().zip(target.chunks_exact_mut(V::LEN)) {
