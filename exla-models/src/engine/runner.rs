@@ -68,7 +68,7 @@ pub(super) struct Runner {
     weights: Vec<Buffer>,
     step: Jit<'static, Arguments, Results>,
     element: ElementType,
-    /// On the CPU, the step that needs it makes it.
+    /// If there is none, the next step makes it.
     cache: Option<PagedCache<Buffer>>,
 }
 
@@ -146,7 +146,7 @@ impl Runner {
 
     /// A GPU gets the new one at once. So the next model sees what is left, and a cache that is too
     /// large or a device that is lost fails here.
-    pub fn renew_cache(&mut self) -> Result<()> {
+    pub fn renew_cache(&mut self) -> exla::Result<()> {
         self.cache = None;
         if self.client.platform() != Platform::Cpu {
             self.cache = Some(self.empty_cache()?);

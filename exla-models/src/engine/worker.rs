@@ -53,7 +53,11 @@ impl Worker {
                 if let Some(cause) = self.scheduler.recover(slices) {
                     cause.request.end(Err(error));
                 }
-                return self.runner.renew_cache();
+                return match self.runner.renew_cache() {
+                    // Memory may come back, and the next step asks again.
+                    Err(error) if matches!(error.root(), exla::Error::OutOfMemory(_)) => Ok(()),
+                    renewed => Ok(renewed?),
+                };
             }
         };
         self.note_step(slices, (programs == self.runner.programs()).then_some(start));
