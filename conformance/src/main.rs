@@ -3,7 +3,7 @@
 //! A case is a folder with `program.mlir` or `program.mlirbc`, `inputs.npz` and `expected.npz`, or
 //! with `step.mlir`, `in.jsonl` and `out.jsonl`, and perhaps `state.npz`, `const.npz`,
 //! `final_state.npz` and `hooks.jsonl`. A program may also have `cotangents.npz`, one for each result,
-//! and `gradients.npz`, one for each argument of floats.
+//! and `gradients.npz`, one for each argument of floats. `second_gradients.npz` has those of their sum.
 
 mod compare;
 mod traced;

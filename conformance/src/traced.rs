@@ -51,20 +51,42 @@ fn check_program(client: &Client, case: &Path) -> Result<()> {
         return Ok(());
     }
 
-    let pull_back = client.jit(|(arguments, cotangents): (Vec<Expr>, Vec<Expr>)| {
-        let is_float = |argument: &Expr| argument.element().is_float();
-        let floats = Vec::from_iter(arguments.iter().copied().filter(is_float));
-        grad(&floats, |floats: Vec<Expr>| {
-            let mut floats = floats.into_iter();
-            let varied =
-                |given: &Expr| is_float(given).then(|| floats.next()).flatten().unwrap_or(*given);
-            let results = program.call(Vec::from_iter(arguments.iter().map(varied)));
-            let terms = results.iter().zip(&cotangents).map(|(&y, &weight)| (y * weight).sum(..));
-            terms.fold(constant(0f32), |sum, term| sum + term)
-        })
-    });
-    let gradients = pull_back.call((&arguments, tensors_in(&case.join("cotangents.npz"))?))?;
-    compare_tensors(&case.join("gradients.npz"), &on_host(&gradients)?)
+    let cotangents = tensors_in(&case.join("cotangents.npz"))?;
+    for (order, file) in [(1, "gradients.npz"), (2, "second_gradients.npz")] {
+        if order == 2 && !case.join(file).exists() {
+            break;
+        }
+        let pull_back = client.jit(|(arguments, cotangents): (Vec<Expr>, Vec<Expr>)| {
+            let weighted = |arguments: Vec<Expr>| {
+                total(
+                    program.call(arguments).iter().zip(&cotangents).map(|(&y, &weight)| y * weight),
+                )
+            };
+            match order {
+                1 => by_floats(&arguments, weighted),
+                _ => by_floats(&arguments, |arguments| total(by_floats(&arguments, weighted))),
+            }
+        });
+        let gradients = pull_back.call((&arguments, &cotangents))?;
+        compare_tensors(&case.join(file), &on_host(&gradients)?)?;
+    }
+    Ok(())
+}
+
+/// The gradient by those arguments that are floats.
+fn by_floats(arguments: &[Expr], function: impl Fn(Vec<Expr>) -> Expr) -> Vec<Expr> {
+    let is_float = |argument: &Expr| argument.element().is_float();
+    let floats = Vec::from_iter(arguments.iter().copied().filter(is_float));
+    grad(&floats, |floats: Vec<Expr>| {
+        let mut floats = floats.into_iter();
+        let varied =
+            |given: &Expr| is_float(given).then(|| floats.next()).flatten().unwrap_or(*given);
+        function(arguments.iter().map(varied).collect())
+    })
+}
+
+fn total(tensors: impl IntoIterator<Item = Expr>) -> Expr {
+    tensors.into_iter().fold(constant(0f32), |sum, tensor| sum + tensor.sum(..))
 }
 
 /// Each case's step has one input and one output.

@@ -124,6 +124,8 @@ pub(crate) enum Op {
     /// those results, then this many arguments, then what the function captured.
     Custom {
         arguments: usize,
+        /// An imported function's rule may be missing, and then no derivative may get here.
+        has_rule: bool,
     },
     Collective(Collective, Group),
     Shard(MeshAxes),

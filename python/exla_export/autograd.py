@@ -1,17 +1,16 @@
 """Keeps the `backward` of a module's own `torch.autograd.Function`s in its export."""
 
-import inspect
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 from unittest.mock import patch
 
 import jax.numpy as jnp
 import torch
-from torch.autograd.function import Function, FunctionCtx
+from torch.autograd.function import Function, FunctionCtx, _SingleLevelFunction
 from torchax.tensor import Environment, Tensor
 from torchax.view import View
 
+from .checks import Lookups
 from .gradients import Arrays, is_differentiable, replaced, with_rule
 
 
@@ -30,25 +29,25 @@ class _Context(FunctionCtx):
         return tuple(saved if saved is None else saved.clone() for saved in self.to_save)
 
 
-@contextmanager
-def rules_kept(environment: Environment) -> Iterator[None]:
-    plain_apply = inspect.getattr_static(Function, "apply").__func__
-
-    def apply(function: type[Function], /, *arguments: object, **keywords: object) -> object:
+def rules_kept(
+    environment: Environment, lookups: Lookups, orders: int = 1
+) -> AbstractContextManager[object]:
+    def apply(function: type[Function], /, *arguments: object) -> object:
         # PyTorch's own, such as the one of checkpoints, change no gradient.
         if function.__module__.startswith("torch."):
-            return plain_apply(function, *arguments, **keywords)
-        return _apply(environment, function, arguments, keywords)
+            return super(_SingleLevelFunction, function).apply(*arguments)  # type: ignore[misc]
+        return _apply(environment, lookups, orders, function, arguments)
 
-    with patch.object(Function, "apply", classmethod(apply)):
-        yield
+    # `Function.apply` calls this, also where a module has kept it under another name.
+    return patch.object(_SingleLevelFunction, "apply", classmethod(apply), create=True)
 
 
 def _apply(
     environment: Environment,
+    lookups: Lookups,
+    orders: int,
     function: type[Function],
     arguments: tuple[Any, ...],
-    keywords: dict[str, Any],
 ) -> object:
     def array(tensor: torch.Tensor) -> Any:  # noqa: ANN401
         return environment.t2j_iso(environment.v2t_iso(tensor))
@@ -59,7 +58,7 @@ def _apply(
     inputs = [n for n, argument in enumerate(arguments) if is_float(argument)]
     given = [array(arguments[n]) for n in inputs]
     context = _Context(tuple(map(is_float, arguments)))
-    returned = _forward(function, context, arguments, keywords)
+    returned = _forward(function, context, arguments)
     results = returned if isinstance(returned, tuple) else (returned,)
     without_gradient = {id(result) for result in context.non_differentiable}
     outputs = [n for n, it in enumerate(results) if is_float(it) and id(it) not in without_gradient]
@@ -67,14 +66,17 @@ def _apply(
     def rule(gradients: Arrays) -> Arrays:
         zeros = [torch.zeros_like(it) if isinstance(it, torch.Tensor) else None for it in results]
         incoming = replaced(zeros, outputs, environment.j2t_iso(gradients))
-        found = function.backward(context, *incoming)
+        # A `backward` may apply its own function, and its lookups are none of the program's.
+        with rules_kept(environment, lookups, orders - 1), patch.object(lookups, "are_inside", []):
+            found = function.backward(context, *incoming)
         found = found if isinstance(found, tuple) else (found,)
         return [
             jnp.zeros_like(x) if found[n] is None else _summed_like(x, array(found[n]))
             for n, x in zip(inputs, given, strict=True)
         ]
 
-    passed = with_rule(function.__name__, [array(results[n]) for n in outputs], given, rule)
+    floats = [array(results[n]) for n in outputs]
+    passed = with_rule(function.__name__, floats, given, rule, orders)
     detached = [it.detach() if id(it) in without_gradient else it for it in results]
     ruled = replaced(detached, outputs, environment.j2t_iso(passed))
     for result, with_gradient in zip(results, ruled, strict=True):
@@ -83,18 +85,11 @@ def _apply(
     return tuple(ruled) if isinstance(returned, tuple) else ruled[0]
 
 
-def _forward(
-    function: type[Function],
-    context: _Context,
-    arguments: tuple[Any, ...],
-    keywords: dict[str, Any],
-) -> Any:  # noqa: ANN401
+def _forward(function: type[Function], context: _Context, arguments: tuple[Any, ...]) -> Any:  # noqa: ANN401
     if function.setup_context is Function.setup_context:
-        return function.forward(context, *arguments, **keywords)
-    bound = inspect.signature(function.forward).bind(*arguments, **keywords)
-    bound.apply_defaults()
-    returned = function.forward(*bound.args)
-    function.setup_context(context, bound.args, returned)
+        return function.forward(context, *arguments)
+    returned = function.forward(*arguments)
+    function.setup_context(context, arguments, returned)
     return returned
 
 

@@ -72,7 +72,7 @@ def export(
             with (
                 torch_weights.replaced(module, state),
                 scopes.by_layer(module),
-                autograd.rules_kept(environment),
+                autograd.rules_kept(environment, lookups),
                 environment,
             ):
                 outputs = environment.v2t_iso(trial.tensors_in(module(**keywords)))

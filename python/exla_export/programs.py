@@ -59,7 +59,7 @@ def export_each(
         jitted,
         platforms=["cpu"],
         disabled_checks=allow_hooks,
-        _override_lowering_rules=gradients.LOWERING_RULES,
+        _override_lowering_rules=gradients.lowering_rules(),
     )
     allowed = allowed_values(jitted, inputs, weights, given)
     by_position = {list(inputs).index(name): values for name, values in allowed.items()}

@@ -137,6 +137,37 @@ def test_jax_gives_the_same_gradients():
     conform(len(functions))
 
 
+@jax.custom_jvp
+def stairs(x):
+    return jnp.round(jnp.exp(x))
+
+
+stairs.defjvps(lambda tangent, _, x: tangent * (stairs(x) + lax.stop_gradient(x)))
+
+
+def test_jax_gives_the_same_second_derivatives():
+    def function(x):
+        return stairs(x) * jax.nn.relu(x) + jax.nn.softplus(x)
+
+    x, cotangent = noise(2, 8)
+    [program] = from_jax.export(function, {"x": np.float32}, [x.shape], "cases/stairs")
+    slope = jax.grad(lambda x: function(x) @ cotangent)
+    save_case(program, {"x": x}, [function(x)], [cotangent], [slope(x)])
+    np.savez(program.with_name("second_gradients.npz"), jax.grad(lambda x: slope(x).sum())(x))
+    conform(1)
+
+
+def test_a_rule_inside_a_reducer_does_not_stop_a_trace():
+    def function(x):
+        return lax.reduce(x, -jnp.inf, jnp.logaddexp, [1])
+
+    x = noise(2, 8)
+    [program] = from_jax.export(function, {"x": np.float32}, [x.shape], "cases/reducer")
+    save_case(program, {"x": x}, [function(x)], [], [])
+    program.with_name("gradients.npz").unlink()
+    conform(1)
+
+
 class Detached(torch.nn.Linear):
     def forward(self, pixel_values):
         y = super().forward(pixel_values)
@@ -185,9 +216,24 @@ class OwnRules(torch.nn.Linear):
     def forward(self, pixel_values):
         y = super().forward(Reversed.apply(pixel_values, 0.5))
         quantized, size = Quantized.apply(y, self.bias)
-        product = quantized * size
+        product = product_of(quantized, y) * size
         DoubledInPlace.apply(product)
         return product
+
+
+class Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, a, b):
+        ctx.save_for_backward(a, b)
+        return (a * b).round()
+
+    @staticmethod
+    def backward(ctx, gradient):
+        a, b = ctx.saved_tensors
+        return product_of(gradient, b), product_of(gradient, a)
+
+
+product_of = Product.apply
 
 
 def test_pytorch_gives_the_same_gradients():
@@ -266,13 +312,41 @@ class Rounded(torch.nn.Linear):
         return ForwardOnly.apply(super().forward(x))
 
 
-def test_a_function_without_its_gradient_runs_and_is_refused_in_a_trace():
+def assert_no_rule():
+    report = run_conformance().stdout
+    assert re.search(r"a rule of its own for this derivative.*test_gradients.py:\d+", report)
+
+
+def test_a_function_without_its_rule_is_traced_and_has_no_gradient():
     model, x = Rounded(4, 3).eval(), torch.randn(2, 4)
-    with pytest.warns(UserWarning, match="the gradient of ForwardOnly fails"):
+    with pytest.warns(UserWarning, match="no gradient through ForwardOnly"):
         [program] = from_torch.export(model, {"x": torch.float32}, [x.shape], "cases/rounded")
     inputs = {"x": x} | load_file(program.with_name("weights.safetensors"))
-    save_case(program, inputs, [model(x).detach()], [], [])
-    report = run_conformance().stdout
-    assert re.search(r"own gradient could not be exported \(\S*test_gradients.py:\d+", report), (
-        report
-    )
+    save_case(program, inputs, [model(x).detach()], [noise(2, 3)], [])
+    assert_no_rule()
+    program.with_name("gradients.npz").unlink()
+    conform(1)
+
+
+def test_a_rule_that_tracing_lacks_stops_only_a_gradient():
+    function = jax.custom_gradient(lambda x: (x + 1, lambda g: g * x.at[jnp.arange(2)].mul(2)))
+    x = noise(4)
+    [program] = from_jax.export(lambda x: function(x), {"x": np.float32}, [x.shape], "cases/mul")
+    save_case(program, {"x": x}, [x + 1], [x], [])
+    assert_no_rule()
+    program.with_name("gradients.npz").unlink()
+    conform(1)
+
+
+class Squared(torch.nn.Module):
+    def forward(self, x):
+        return product_of(x, x)
+
+
+def test_an_autograd_function_has_no_second_derivative():
+    x = torch.randn(4)
+    [program] = from_torch.export(Squared().eval(), {"x": torch.float32}, [x.shape], "cases/square")
+    save_case(program, {"x": x}, [(x * x).round()], [torch.ones(4)], [2 * x.round()])
+    conform(1)
+    np.savez(program.with_name("second_gradients.npz"))
+    assert_no_rule()

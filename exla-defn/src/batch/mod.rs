@@ -156,7 +156,7 @@ impl<'a> Batch<'a> {
         match &at.node.op {
             Op::Hook(callee) | Op::HostCall(callee) => self.call_host(callee, at),
             Op::Check(_) => self.check(at),
-            Op::Custom { arguments } => self.custom_gradient(*arguments, at),
+            Op::Custom { arguments, .. } => self.custom_gradient(*arguments, at),
             Op::Call(_) | Op::Checkpoint => self.call(at),
             Op::Case => self.case(at),
             Op::ShardMap(division) => self.shard_map(division, at),

@@ -125,7 +125,8 @@ impl Forward<'_> {
                 let results = run_forward(&self.node.regions[0], &self.inputs, &self.wanted, true)?;
                 Ok(results.into_iter().map(|result| result.tangent).collect())
             }
-            Op::Custom { arguments } => self.custom(*arguments, outputs),
+            Op::Custom { has_rule: false, .. } => invalid!("{}", super::tape::NO_RULE),
+            Op::Custom { arguments, .. } => self.custom(*arguments, outputs),
             // Linear in its first input, and the transposed rule would do more work than this.
             Op::Reshape
             | Op::Transpose(_)

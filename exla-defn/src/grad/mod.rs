@@ -139,7 +139,7 @@ pub fn custom_gradient<A: Container<Expr>, R: Container<Expr>>(
             check_like("the custom gradient", &specs, &flat, &arguments)
                 .map(|()| flat.leaves.into_vec())
         })?;
-        let op = Op::Custom { arguments: given.leaves.len() };
+        let op = Op::Custom { arguments: given.leaves.len(), has_rule: true };
         rebuilt(&made, &push_node(op, &[results, inputs].concat(), [rule], result_specs)?)
     });
     results.or(returned).unwrap_or_else(|| call(arguments))

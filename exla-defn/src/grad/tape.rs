@@ -222,7 +222,8 @@ pub(super) fn rule(at: &Backward) -> Result<Gradients> {
         Op::Checkpoint => control::checkpoint(at),
         Op::Case => control::case(at),
         Op::Scan { carries, reverse, .. } => scan::gradients(*carries, *reverse, at),
-        Op::Custom { arguments } => control::custom(*arguments, at),
+        Op::Custom { has_rule: false, .. } => invalid!("{NO_RULE}"),
+        Op::Custom { arguments, .. } => control::custom(*arguments, at),
         Op::While => invalid!(
             "it has no gradient, because its number of rounds is not known; use `scan` or `fori_loop`, or `stop_gradient`"
         ),
@@ -242,3 +243,5 @@ pub(super) fn rule(at: &Backward) -> Result<Gradients> {
         }
     }
 }
+
+pub(super) const NO_RULE: &str = "it has a rule of its own for this derivative, which the export lacks or tracing cannot take; use `stop_gradient`";

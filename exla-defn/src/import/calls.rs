@@ -6,13 +6,15 @@ use exla_core::internal::hlo::{Computation, Id};
 use exla_core::internal::invalid;
 
 use super::computation::{Importer, Site};
+use super::refusals;
 use crate::Expr;
 use crate::graph::Op;
 use crate::kernel::Kernel;
-use crate::trace::{push_node, region};
+use crate::trace::{self, push_node, region};
 
-/// `exla_export` passes a function's results through this if its rule could not be exported.
-pub(super) const LOST_GRADIENT: &str = "exla_lost_gradient";
+/// How `exla_export` begins the name of a gradient's rule, and of one that it could not export.
+const WITH_RULE: &str = "exla_gradient_of_";
+const WITHOUT_RULE: &str = "exla_no_gradient_of_";
 
 impl Importer<'_> {
     pub(super) fn call(&self, site: &Site<'_>) -> Result<Vec<Expr>> {
@@ -56,17 +58,25 @@ impl Importer<'_> {
             return malformed();
         }
 
+        // The program does not use these results.
+        let zeros = Vec::from_iter(arguments.iter().map(|argument| argument.zeros_like()));
+        // A reducer has no gradient.
+        if trace::with(|trace| Ok(trace.is_scalar_only()))? {
+            return Ok([results, &zeros].concat());
+        }
+        let has_rule = !stem_of(self.computations[&callee]).starts_with(WITHOUT_RULE)
+            && refusals::lacking_under(callee, &self.computations).is_empty();
         let rule = region(&[of_arguments, of_results, of_results].concat(), |parameters| {
+            if !has_rule {
+                return Ok(zeros.clone());
+            }
             let results_and_gradients = &parameters[arguments.len()..];
             let outputs = self.run_flat(callee, &[results_and_gradients, others].concat())?;
             Ok(outputs[count..].to_vec())
         })?;
-        let op = Op::Custom { arguments: arguments.len() };
-        let mut outputs =
-            push_node(op, &[results, arguments].concat(), [rule], of_results.to_vec())?;
-        // The program does not use the others.
-        outputs.extend(arguments.iter().map(|argument| argument.zeros_like()));
-        Ok(outputs.into_vec())
+        let op = Op::Custom { arguments: arguments.len(), has_rule };
+        let passed = push_node(op, &[results, arguments].concat(), [rule], of_results.to_vec())?;
+        Ok([&passed[..], &zeros].concat())
     }
 }
 
@@ -80,10 +90,13 @@ fn name_of(function: &Computation) -> &str {
 }
 
 /// Without the number by which JAX tells functions of one name apart.
-pub(super) fn stem_of(function: &Computation) -> &str {
+fn stem_of(function: &Computation) -> &str {
     name_of(function).trim_end_matches(|it: char| it.is_ascii_digit() || it == '_')
 }
 
-fn results_with_rule(function: &Computation) -> Option<usize> {
-    stem_of(function).strip_prefix("exla_gradient_of_")?.strip_suffix("_results")?.parse().ok()
+/// How many results it passes on, if it is a gradient's rule or stands for a missing one.
+pub(super) fn results_with_rule(function: &Computation) -> Option<usize> {
+    let stem = stem_of(function);
+    let rest = stem.strip_prefix(WITH_RULE).or(stem.strip_prefix(WITHOUT_RULE))?;
+    rest.strip_suffix("_results")?.parse().ok()
 }

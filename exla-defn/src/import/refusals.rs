@@ -1,13 +1,13 @@
 //! Lists the operations of a program that tracing lacks, before any is traced.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use exla_core::internal::hlo::{Computation, Id, Instruction, Module, Sources};
 use exla_core::internal::{HOOK_TARGET, TRANSFER_TARGET, invalid};
 use exla_core::{ElementType, Result};
 
 use super::blocks::combine_of;
-use super::calls::{LOST_GRADIENT, stem_of};
+use super::calls::results_with_rule;
 use super::computation::ANNOTATIONS;
 use super::elementwise::same_as;
 use super::reductions::{merge_of, selects_the_largest};
@@ -48,18 +48,12 @@ const ALWAYS_TAKEN: [&str; 30] = [
 const THREE_FRY: i32 = 1;
 
 pub(super) fn check(module: &Module) -> Result<()> {
-    let computations = module.by_id();
-    let sources = Sources::of(module);
-    let mut first_lines = BTreeMap::new();
-    for instruction in module.instructions() {
-        if let Some(what) = lacking(instruction, &computations) {
-            first_lines.entry(what).or_insert_with(|| sources.line_of(instruction));
-        }
-    }
-    if first_lines.is_empty() {
+    let lacked = lacking_under(module.entry_id, &module.by_id());
+    if lacked.is_empty() {
         return Ok(());
     }
-    let listed = first_lines.iter().map(|(what, line)| match line {
+    let sources = Sources::of(module);
+    let listed = lacked.iter().map(|(what, instruction)| match sources.line_of(instruction) {
         Some(line) => format!("{what} ({line})"),
         None => what.clone(),
     });
@@ -67,6 +61,28 @@ pub(super) fn check(module: &Module) -> Result<()> {
         "tracing lacks these operations of the program, which can still be compiled and run by itself: {}",
         Vec::from_iter(listed).join("; ")
     )
+}
+
+/// In a computation and all that it calls, each with one instruction. The rules of gradients are left
+/// out, since only a gradient needs them.
+pub(super) fn lacking_under<'a>(
+    first: Id,
+    computations: &HashMap<Id, &'a Computation>,
+) -> BTreeMap<String, &'a Instruction> {
+    let mut lacked = BTreeMap::new();
+    let mut seen = HashSet::from([first]);
+    let mut open = vec![first];
+    while let Some(computation) = open.pop() {
+        for instruction in &computations[&computation].instructions {
+            if let Some(what) = lacking(instruction, computations) {
+                lacked.entry(what).or_insert(instruction);
+            }
+            let is_no_rule = |id: &Id| results_with_rule(computations[id]).is_none();
+            let called = instruction.called.iter().copied().filter(is_no_rule);
+            open.extend(called.filter(|&id| seen.insert(id)));
+        }
+    }
+    lacked
 }
 
 fn lacking(instruction: &Instruction, computations: &HashMap<Id, &Computation>) -> Option<String> {
@@ -82,9 +98,6 @@ fn lacking(instruction: &Instruction, computations: &HashMap<Id, &Computation>) 
             let target = &*instruction.custom_call_target;
             let is_known = ANNOTATIONS.contains(&target) || [HOOK_TARGET, "TopK"].contains(&target);
             unless(is_known, &format!("{target:?}"))
-        }
-        "call" if stem_of(called(0)) == LOST_GRADIENT => {
-            Some("a function whose own gradient could not be exported".into())
         }
         "dot" | "convolution"
             if instruction.precisions.as_ref().is_some_and(|it| it.algorithm != 0) =>
