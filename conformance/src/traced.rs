@@ -47,13 +47,9 @@ fn check_program(client: &Client, case: &Path) -> Result<()> {
     let arguments = load_for(&[case.join("inputs.npz")], &signature.parameters)?;
     let results = client.jit(|arguments: Vec<Expr>| program.call(arguments)).call(&arguments)?;
     compare_tensors(&case.join("expected.npz"), &on_host(&results)?)?;
-    if !case.join("gradients.npz").exists() {
-        return Ok(());
-    }
 
-    let cotangents = tensors_in(&case.join("cotangents.npz"))?;
     for (order, file) in [(1, "gradients.npz"), (2, "second_gradients.npz")] {
-        if order == 2 && !case.join(file).exists() {
+        if !case.join(file).exists() {
             break;
         }
         let pull_back = client.jit(|(arguments, cotangents): (Vec<Expr>, Vec<Expr>)| {
@@ -67,7 +63,7 @@ fn check_program(client: &Client, case: &Path) -> Result<()> {
                 _ => by_floats(&arguments, |arguments| total(by_floats(&arguments, weighted))),
             }
         });
-        let gradients = pull_back.call((&arguments, &cotangents))?;
+        let gradients = pull_back.call((&arguments, tensors_in(&case.join("cotangents.npz"))?))?;
         compare_tensors(&case.join(file), &on_host(&gradients)?)?;
     }
     Ok(())

@@ -13,7 +13,7 @@ import torch
 import transformers
 from jax import lax
 from safetensors.torch import load_file
-from tritonclient.http import InferInput
+from test_protocol import tensor
 
 from exla_export import from_jax, from_torch
 
@@ -293,9 +293,7 @@ def test_a_rule_that_sums_over_rows_does_not_stop_serving(serve):
     from_torch.export(model, {"pixel_values": torch.float32}, [(4, 4)], "model")
     client = serve("model/4x4.mlir --name model --inputs 1 --const model/weights.safetensors")
     x = noise(2, 4)
-    found = client.infer(
-        "model", [InferInput("pixel_values", x.shape, "FP32").set_data_from_numpy(x)]
-    )
+    found = client.infer("model", [tensor("pixel_values", "FP32", x)])
     [output] = found.get_response()["outputs"]
     expected = model(torch.from_numpy(x)).detach()
     np.testing.assert_allclose(found.as_numpy(output["name"]), expected, atol=1e-5)

@@ -32,6 +32,7 @@ impl Importer<'_> {
         let results = self.run(callee, site.operands.clone())?.leaves();
         Ok(match (stem_of(function), &site.tensors()[..], &results[..]) {
             ("stop_gradient", ..) => results.into_iter().map(Expr::stop_gradient).collect(),
+            // For exports that have lost its rule.
             ("relu", &[x], &[y]) if x.shape() == y.shape() && x.element().is_float() => {
                 vec![x.equal(0).select(y.stop_gradient(), y)]
             }

@@ -22,4 +22,5 @@ if __name__ == "__main__":
     with torch.no_grad():
         (folder / "decoders.json").write_text(json.dumps(list(decoders.cases(folder, extent))))
         (folder / "encoders.json").write_text(json.dumps(list(encoders.cases(folder, extent))))
-        ggufs.write_blocks(folder / "blocks.safetensors")
+        if extent != "pack":
+            ggufs.write_blocks(folder / "blocks.safetensors")
